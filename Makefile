@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BUF := npx --yes @bufbuild/buf@1.76.0
+BIN := .venv/bin
+
+.PHONY: demo test lint format protos check-protos bench
+
+demo: .venv/.has-test
+	$(BIN)/rootrule demo
+
+test: .venv/.has-test
+	$(BIN)/pytest
+
+lint: .venv/.has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.has-lint
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+bench: .venv/.has-bench
+	$(BIN)/python -m benchmarks
+
+protos: .venv-protos/.ready
+	scripts/generate-stubs client
+
+check-protos: .venv-protos/.ready
+	$(BUF) lint protos
+	$(BUF) format --diff --exit-code protos
+	out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && scripts/generate-stubs "$$out" \
+		&& diff -r -x __pycache__ "$$out/rootrule/v1" client/rootrule/v1
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@
+
+# Stubs refuse a runtime older than their generator, so an old one runs in its own environment.
+.venv-protos/.ready: Makefile
+	$(PYTHON) -m venv .venv-protos
+	.venv-protos/bin/pip install --quiet grpcio-tools==1.66.2 mypy-protobuf==3.6.0
+	touch $@

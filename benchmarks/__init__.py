@@ -1,0 +1,1 @@
+"""Rootrule beside its peers. `python -m benchmarks --help` lists the runs."""

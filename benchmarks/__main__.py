@@ -1,0 +1,28 @@
+import argparse
+import importlib
+import tempfile
+from pathlib import Path
+
+import rootrule
+from benchmarks.timing import pin_to_one_core
+
+RUNS = ["trees", "class_rules", "accuracy"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("runs", nargs="*", help=f"of {', '.join(RUNS)}; all by default")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the faults table")
+    parser.add_argument("--data", type=Path, help="a folder with tables/ and folds/")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.runs) - set(RUNS):
+        parser.error(f"there is no run {unknown.pop()}")
+    pin_to_one_core()
+    with tempfile.TemporaryDirectory() as store, rootrule.local(store) as client:
+        for name in arguments.runs or RUNS:
+            module = importlib.import_module(f"benchmarks.{name}")
+            print(f"\n{module.__doc__}", flush=True)
+            module.run(client, arguments)
+
+
+main()

@@ -1,0 +1,52 @@
+"""Ten-fold accuracy with default options, on nine public tables."""
+
+from statistics import fmean
+
+import numpy as np
+
+from rootrule.reading import read_table
+
+METHODS = ["c45"]
+
+# The columns to leave out: ids, and those that give the target away.
+TABLES = {
+    "vote": [],
+    "soybean": [],
+    "credit_g": [],
+    "segment": [],
+    "hypothyroid": [],
+    "diabetes": [],
+    "steel_plates": [],
+    "ai4i2020": ["UDI", "Product ID", "TWF", "HDF", "PWF", "OSF", "RNF"],
+    "cylinder_bands": ["timestamp", "cylinder_number", "customer", "job_number"],
+}
+
+
+def run(client, arguments):
+    if not arguments.data:
+        print("Skipped: it needs --data.")
+        return
+    for method in METHODS:
+        results = {name: ten_folds(client, arguments.data, name, method) for name in TABLES}
+        results["mean"] = tuple(map(fmean, zip(*results.values(), strict=True)))
+        for name, (accuracy, rules) in results.items():
+            print(f"{method} {name}: {accuracy:.2%} ({rules:.0f} rules)")
+
+
+def ten_folds(client, data, name, method):
+    """The share of rows answered right, and the mean number of rules."""
+    table = read_table(data / "tables" / f"{name}.csv.gz").drop_columns(TABLES[name])
+    folds = np.loadtxt(data / "folds" / f"{name}.folds")
+    right, sizes = 0, []
+    for fold in range(10):
+        rules = client.train(
+            table.filter(folds != fold),
+            target=table.column_names[-1],
+            name=name,
+            method=method,
+            folds=0,
+        )
+        result = client.evaluate(rules.ref, table.filter(folds == fold))
+        right += result.accuracy * result.rows
+        sizes.append(len(rules.rules))
+    return right / len(folds), fmean(sizes)

@@ -1,0 +1,24 @@
+"""Times a job beside its peer."""
+
+import os
+import statistics
+import time
+
+REPEATS = 3
+
+
+def pin_to_one_core():
+    """Call before any thread starts, since threads inherit it."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def side_by_side(*jobs):
+    """Runs the jobs in turn, several times. Returns each one's median seconds and last result."""
+    seconds, results = [[] for _ in jobs], [None] * len(jobs)
+    for _ in range(REPEATS):
+        for at, job in enumerate(jobs):
+            results[at] = None
+            start = time.perf_counter()
+            results[at] = job()
+            seconds[at].append(time.perf_counter() - start)
+    return list(zip(map(statistics.median, seconds), results, strict=True))

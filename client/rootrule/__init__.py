@@ -1,0 +1,90 @@
+"""Learn a few readable rules from fault records, and diagnose new records with them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rootrule._version import __version__
+from rootrule.diagnosis import Candidate, Diagnosis, Status
+from rootrule.errors import (
+    Cancelled,
+    Conflict,
+    Corrupt,
+    Error,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    Refused,
+    Timeout,
+    Unauthenticated,
+    Unavailable,
+)
+from rootrule.evaluation import Evaluation, LaterPeriod, Scores
+from rootrule.rule_set import Combiner, RuleSet
+from rootrule.rules import Condition, Rule
+from rootrule.schema import Column, ColumnType, Description, Schema
+from rootrule.versions import Action, Diff, Event, NameInfo, VersionInfo
+
+if TYPE_CHECKING:
+    from rootrule import aio
+    from rootrule.client import Client, connect
+    from rootrule.embedded import local
+    from rootrule.jobs import Job, JobInfo, JobState
+
+# These need gRPC, which the value types and `rootrule --help` do without.
+_LAZY = {
+    "Client": "client",
+    "connect": "client",
+    "local": "embedded",
+    "Job": "jobs",
+    "JobInfo": "jobs",
+    "JobState": "jobs",
+}
+
+__all__ = [
+    "Action",
+    "Cancelled",
+    "Candidate",
+    "Client",
+    "Column",
+    "ColumnType",
+    "Combiner",
+    "Condition",
+    "Conflict",
+    "Corrupt",
+    "Description",
+    "Diagnosis",
+    "Diff",
+    "Error",
+    "Evaluation",
+    "Event",
+    "InvalidInput",
+    "Job",
+    "JobInfo",
+    "JobState",
+    "LaterPeriod",
+    "LimitExceeded",
+    "NameInfo",
+    "NotFound",
+    "Refused",
+    "Rule",
+    "RuleSet",
+    "Schema",
+    "Scores",
+    "Status",
+    "Timeout",
+    "Unauthenticated",
+    "Unavailable",
+    "VersionInfo",
+    "__version__",
+    "aio",
+    "connect",
+    "local",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "aio":
+        return import_module("rootrule.aio")
+    if name in _LAZY:
+        return getattr(import_module(f"rootrule.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'rootrule' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from rootrule.cli import main
+
+main()

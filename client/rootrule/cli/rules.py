@@ -1,0 +1,184 @@
+"""`rootrule rules ...`: the store's commands."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+import rootrule
+from rootrule.cli.connection import JsonOption, RefArgument, connected
+from rootrule.cli.output import print_json, print_table, say
+from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, print_rule_set, print_rules
+
+app = typer.Typer(help="Look at stored rules, and choose which are live.", no_args_is_help=True)
+
+_Name = Annotated[str, typer.Argument(help="The rule set's name.")]
+_Alias = Annotated[str, typer.Option(help="The alias to move.")]
+
+
+@app.command("list")
+@connected
+def list_(
+    client: "rootrule.Client",
+    name: Annotated[str | None, typer.Argument(help="List this name's versions.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the rule sets, or the versions of one."""
+    if name:
+        _print_versions(client.versions(name), as_json)
+        return
+    names = client.list()
+    if as_json:
+        print_json([asdict(info) for info in names])
+    elif names:
+        print_table(["Name", "Versions>", "Live"], ((n.name, n.latest, _live(n)) for n in names))
+    else:
+        say("The store is empty. `rootrule train` adds to it.")
+
+
+@app.command()
+@connected
+def show(
+    client: "rootrule.Client",
+    ref: RefArgument,
+    limit: LimitOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a version's rules, estimates and notes."""
+    rule_set = client.get(ref)
+    if as_json:
+        print_json(rule_set.to_dict())
+    else:
+        print_rule_set(rule_set, limit)
+
+
+@app.command()
+@connected
+def diff(
+    client: "rootrule.Client",
+    old: RefArgument,
+    new: RefArgument,
+    limit: LimitOption = DEFAULT_LIMIT,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare two versions, rule by rule."""
+    changes = client.diff(old, new)
+    if as_json:
+        print_json(changes.to_dict())
+        return
+    say(
+        f"From {changes.old} to {changes.new}: {len(changes.added):,} added, "
+        f"{len(changes.removed):,} removed, {len(changes.changed):,} with other counts.",
+        "bold",
+    )
+    for sentence in changes.breaking:
+        say(sentence, "yellow")
+    for title, rules in (("Added:", changes.added), ("Removed:", changes.removed)):
+        if rules:
+            say()
+            say(title)
+            print_rules(rules, limit)
+    if changes.changed:
+        say()
+        print_table(
+            ["With other counts", "Before>", "After>"],
+            (
+                (after.text, f"{before.tp} of {before.covered}", f"{after.tp} of {after.covered}")
+                for before, after in changes.changed[: limit or None]
+            ),
+        )
+
+
+@app.command()
+@connected
+def promote(
+    client: "rootrule.Client",
+    ref: RefArgument,
+    alias: _Alias = "production",
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it needs new fields or has another target.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a version live."""
+    _print_move(client.promote(ref, alias=alias, force=force), as_json)
+
+
+@app.command()
+@connected
+def rollback(
+    client: "rootrule.Client",
+    name: _Name,
+    alias: _Alias = "production",
+    as_json: JsonOption = False,
+) -> None:
+    """Undo the latest promotion."""
+    _print_move(client.rollback(name, alias=alias), as_json)
+
+
+@app.command()
+@connected
+def retire(client: "rootrule.Client", name: _Name, as_json: JsonOption = False) -> None:
+    """Stop serving a name, and keep its versions."""
+    client.retire(name)
+    if as_json:
+        print_json({"name": name, "retired": True})
+    else:
+        say(f"{name} is retired. Promoting a version serves it again.")
+
+
+@app.command()
+@connected
+def history(
+    client: "rootrule.Client",
+    name: _Name,
+    at: Annotated[
+        str | None, typer.Option(help='Only what was live then, such as "2026-03-01 14:30".')
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Tell who stored and promoted what, and when."""
+    events = client.history(name, at=at)
+    if as_json:
+        print_json([asdict(event) | {"ref": event.ref} for event in events])
+    elif events:
+        print_table(
+            ["Time", "Who", "Action", "Alias", "Version>", "Before>"],
+            ((_local(e.time), e.author, e.action, e.alias, e.version, e.previous) for e in events),
+        )
+    else:
+        say(f"No version of {name} was live then.")
+
+
+def _print_versions(versions: list[rootrule.VersionInfo], as_json: bool) -> None:
+    if as_json:
+        print_json([asdict(info) | {"ref": info.ref} for info in versions])
+        return
+    print_table(
+        ["Version", "Aliases", "Stored", "By", "Method", "Rules>", "Cross-validated (base rate)>"],
+        (
+            (
+                *(v.ref, ", ".join(v.aliases), _local(v.created_at), v.author, v.method),
+                v.rule_count,
+                "" if v.accuracy is None else f"{v.accuracy:.1%} ({v.base_rate:.1%})",
+            )
+            for v in versions
+        ),
+    )
+
+
+def _print_move(event: rootrule.Event, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(event) | {"ref": event.ref})
+    else:
+        say(f"{event.name}@{event.alias} is {event.ref}.")
+
+
+def _live(info: rootrule.NameInfo) -> str:
+    aliases = (f"{alias} = {version}" for alias, version in info.aliases.items())
+    return "retired" if info.retired else ", ".join(aliases)
+
+
+def _local(time: datetime) -> str:
+    return time.astimezone().isoformat(" ", "seconds")

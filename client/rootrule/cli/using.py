@@ -1,0 +1,108 @@
+"""`rootrule diagnose`, `evaluate` and `describe`."""
+
+from dataclasses import asdict
+
+import rootrule
+from rootrule.cli.connection import DataArgument, JsonOption, RefArgument, connected
+from rootrule.cli.output import print_json, print_notes, print_table, progress_bar, say
+from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, print_rules, print_scores
+from rootrule.errors import counted, listed
+from rootrule.rules import number_text
+
+_MOST_MATRIX_CLASSES = 12
+
+
+@connected
+def diagnose(
+    client: "rootrule.Client",
+    ref: RefArgument,
+    data: DataArgument,
+    limit: LimitOption = 100,
+    as_json: JsonOption = False,
+) -> None:
+    """Diagnose each record of a file."""
+    answers = client.diagnose_table(ref, data)
+    if as_json:
+        print(answers.to_json(orient="records", double_precision=15))
+        return
+    if answers.empty:
+        say("The file has no records.")
+        return
+    first = answers.head(limit or len(answers)).itertuples()
+    print_table(
+        ["Row>", "Status", "Outcome", "Prob.>", "Rule and notes"],
+        (
+            (
+                row + 1,
+                a.status,
+                a.outcome,
+                f"{a.probability:.0%}",
+                f"{a.rule_text} {a.notes}".strip(),
+            )
+            for row, a in enumerate(first)
+        ),
+    )
+    if 0 < limit < len(answers):
+        say(f"These are the first {limit} records. --limit 0 or --json prints all.")
+    statuses = ", ".join(
+        f"{n:,} {status}" for status, n in answers["status"].value_counts().items()
+    )
+    say()
+    say(f"{answers['ref'].iloc[0]} answered {counted(len(answers), 'record')}: {statuses}.")
+
+
+@connected
+def evaluate(
+    client: "rootrule.Client",
+    ref: RefArgument,
+    data: DataArgument,
+    limit: LimitOption = DEFAULT_LIMIT,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a version on a file that holds the true outcomes."""
+    with progress_bar() as show:
+        result = client.evaluate(ref, data, on_progress=show)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    print_scores("Version", [(result.ref, result)])
+    say(
+        f"No rule fired on {counted(result.default, 'row')}; {result.incomplete:,} were incomplete."
+    )
+    say()
+    print_table(
+        ["#>", "Class", "Rows>", "Precision>", "Recall>", "F1>"],
+        (
+            (at + 1, name, rows, *(f"{figure:.1%}" for figure in figures))
+            for at, (name, rows, *figures) in enumerate(result.per_class.itertuples())
+        ),
+    )
+    if len(result.classes) <= _MOST_MATRIX_CLASSES:
+        say()
+        numbers = [f"#{at + 1}>" for at in range(len(result.classes))]
+        print_table(["True class, answered as", *numbers], result.confusion.itertuples())
+    if result.rules:
+        say()
+        say("Counted on this file:")
+        print_rules(result.rules, limit)
+    print_notes(result.notes)
+
+
+@connected
+def describe(client: "rootrule.Client", ref: RefArgument, as_json: JsonOption = False) -> None:
+    """List the fields that a caller must send."""
+    description = client.describe(ref)
+    if as_json:
+        print_json(asdict(description))
+        return
+    say(f"{description.ref} answers {description.target.name}: {_seen(description.target)}")
+    say()
+    print_table(
+        ["Field", "Type", "Seen in training"], ((c.name, c.type, _seen(c)) for c in description)
+    )
+
+
+def _seen(column: rootrule.Column) -> str:
+    if column.type is not rootrule.ColumnType.NUMBER:
+        return listed(column.values)
+    return f"{number_text(column.minimum or 0)} to {number_text(column.maximum or 0)}"

@@ -1,0 +1,67 @@
+"""The parts of the diagnosis calls that the blocking and the asyncio client share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from rootrule.diagnosis import Diagnosis
+from rootrule.errors import InvalidInput
+from rootrule.v1 import diagnosis_pb2 as pb
+from rootrule.wire.chunks import MESSAGE_BYTES
+from rootrule.wire.records import Record, diagnose_request, diagnosis_from, error_response
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def table_requests(ref: str, data: Any) -> Iterator[pb.DiagnoseTableRequest]:
+    from rootrule.reading import read_table
+    from rootrule.wire.tables import table_chunks
+
+    chunks = table_chunks(read_table(data))
+    header = pb.DiagnoseTableRequest(rule_set=str(ref))
+    return chain([header], (pb.DiagnoseTableRequest(chunk=chunk) for chunk in chunks))
+
+
+def answer_frame(responses: Iterable[pb.DiagnoseTableResponse], data: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    from rootrule.wire.tables import table_from
+
+    table = table_from(b"".join(response.chunk for response in responses))
+    frame: pd.DataFrame = table.to_pandas()
+    # Categories save room on the wire, but refuse comparison with a user's own.
+    frame = frame.astype({name: "str" for name in frame if name != "probability"})
+    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
+
+class RecordStream:
+    """Numbers the records of a stream, and keeps a bad one from ending it.
+
+    A record that cannot be sent goes as an empty one, which holds its place in the order.
+    """
+
+    def __init__(self, ref: str) -> None:
+        self._ref = ref
+        self._sent = 0
+        self._unsent: dict[str, str] = {}
+
+    def request(self, record: Record) -> pb.DiagnoseStreamRequest:
+        id = str(self._sent)
+        self._sent += 1
+        try:
+            request = diagnose_request(self._ref, record, id)
+            if request.ByteSize() > MESSAGE_BYTES:
+                raise InvalidInput("The record is larger than 4 MB. Send only the needed fields.")
+        except InvalidInput as error:
+            self._unsent[id] = str(error)
+            request = pb.DiagnoseRequest(rule_set=self._ref, id=id)
+        return pb.DiagnoseStreamRequest(request=request)
+
+    def diagnosis(self, message: pb.DiagnoseStreamResponse) -> Diagnosis:
+        response = message.response
+        if cause := self._unsent.pop(response.id, None):
+            response = error_response(cause, response.id)
+        return diagnosis_from(response)

@@ -1,0 +1,85 @@
+"""Turns what users pass as data into an Arrow table. The service decides what its cells mean."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from rootrule.errors import InvalidInput
+from rootrule.wire.records import json_value
+
+
+def read_table(data: Any) -> pa.Table:
+    """Reads a CSV or Parquet path, a DataFrame, an Arrow table, or a list of records."""
+    if isinstance(data, str | os.PathLike):
+        return _read_file(Path(data).expanduser())
+    if isinstance(data, pa.Table):
+        return data
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        columns = [_column(values) for _, values in data.items()]
+        return pa.table(columns, names=[str(name) for name in data.columns])
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "iloc"):
+        return pa.table(data)
+    if isinstance(data, Sequence) and all(hasattr(record, "keys") for record in data):
+        names = dict.fromkeys(name for record in data for name in record.keys())  # noqa: SIM118
+        columns = [_column([json_value(record.get(name)) for record in data]) for name in names]
+        return pa.table(columns, names=[str(name) for name in names])
+    raise InvalidInput(
+        "The data must be a file's path, a DataFrame, an Arrow table or a list of records, "
+        f"not {type(data).__name__}."
+    )
+
+
+def source_name(data: Any) -> str:
+    name = Path(data).name if isinstance(data, str | os.PathLike) else ""
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _column(values: Any) -> pa.Array:
+    try:
+        array = pa.array(values, from_pandas=True)
+        stored = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(stored, pa.BaseExtensionType):
+            return array
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        pass
+    # Cells of mixed or exotic types travel as text, as they would in a CSV file.
+    cells = map(json_value, values)
+    texts = [None if cell is None else str(cell).encode(errors="replace") for cell in cells]
+    return pa.array(texts, pa.string())
+
+
+def _read_file(path: Path) -> pa.Table:
+    if not path.exists():
+        raise InvalidInput(f"There is no file {path}. Check the path.")
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    is_parquet = bool({".parquet", ".pq"} & set(suffixes))
+    try:
+        return _read_parquet(path) if is_parquet else _read_csv(path, ".tsv" in suffixes)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if "Empty CSV file" in str(error):
+            raise InvalidInput(f"{path} is empty. It needs a header row and records.") from None
+        expected = "Parquet" if is_parquet else "UTF-8 CSV with one header row"
+        cause = repr(str(error)[:200])[1:-1]
+        raise InvalidInput(f"{path} cannot be read as {expected}: {cause}") from None
+
+
+def _read_parquet(path: Path) -> pa.Table:
+    import pyarrow.parquet
+
+    return pyarrow.parquet.read_table(path)
+
+
+def _read_csv(path: Path, tabs: bool) -> pa.Table:
+    table = pyarrow.csv.read_csv(
+        path,
+        parse_options=pyarrow.csv.ParseOptions(
+            delimiter="\t" if tabs else ",", newlines_in_values=True
+        ),
+        convert_options=pyarrow.csv.ConvertOptions(default_column_type=pa.string()),
+    )
+    # Arrow checks that the cells are UTF-8, but the header only when it is asked for.
+    return table.rename_columns(table.column_names)

@@ -1,0 +1,94 @@
+"""A record as a request, and its diagnosis as a response."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+from rootrule.diagnosis import Candidate, Diagnosis, Status
+from rootrule.errors import InvalidInput
+from rootrule.rules import Rule
+from rootrule.v1 import diagnosis_pb2 as pb
+from rootrule.wire.messages import enum_name
+from rootrule.wire.rule_sets import condition_from, condition_message
+
+Record = Mapping[str, Any]
+
+STATUS_NUMBERS = {status: pb.Status.Value(enum_name(status)) for status in Status}
+_STATUSES = {number: status for status, number in STATUS_NUMBERS.items()}
+_LARGEST_EXACT_INTEGER = 2**53
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")
+
+
+def json_value(value: Any) -> Any:
+    """A cell as a protobuf Struct can carry it, with nothing lost."""
+    if type(value) in (str, bool):
+        return value
+    # By name, so that one record needs neither numpy nor pandas loaded.
+    kind = type(value).__name__
+    if kind in _MISSING_TYPES:
+        return None
+    if kind == "bool":
+        return bool(value)
+    if isinstance(value, Integral) and kind != "timedelta64":
+        return int(value) if abs(int(value)) <= _LARGEST_EXACT_INTEGER else str(value)
+    if isinstance(value, Real | Decimal) and kind != "timedelta64":
+        # Through text, a float32 0.1 stays 0.1.
+        number = float(str(value) if kind in ("float16", "float32") else value)
+        return None if number != number else number
+    if isinstance(value, Mapping):
+        return {str(key): json_value(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_value(each) for each in value]
+    return None if kind == "datetime64" and value != value else str(value)
+
+
+def diagnose_request(ref: str, record: Record, id: str = "") -> pb.DiagnoseRequest:
+    if not hasattr(record, "items"):
+        raise InvalidInput(
+            f"A record is a dict of fields, not {type(record).__name__}. "
+            "For many records, use diagnose_table."
+        )
+    try:
+        request = pb.DiagnoseRequest(rule_set=str(ref), id=str(id))
+        request.record.update({str(name): json_value(value) for name, value in record.items()})
+    except ValueError as error:
+        raise InvalidInput(f"The record cannot be sent: {error}.") from None
+    return request
+
+
+def fired_rule_message(rule: Rule) -> pb.FiredRule:
+    return pb.FiredRule(
+        id=rule.id,
+        text=rule.text,
+        conditions=map(condition_message, rule.conditions),
+        outcome=rule.outcome,
+        tp=rule.tp,
+        fp=rule.fp,
+        fn=rule.fn,
+        tn=rule.tn,
+        support=rule.support,
+        confidence=rule.confidence,
+        lift=rule.lift,
+    )
+
+
+def error_response(message: str, id: str = "") -> pb.DiagnoseResponse:
+    return pb.DiagnoseResponse(status=pb.STATUS_ERROR, notes=[message], id=id)
+
+
+def diagnosis_from(response: pb.DiagnoseResponse) -> Diagnosis:
+    return Diagnosis(
+        status=_STATUSES[response.status],
+        outcome=response.outcome or None,
+        probability=response.probability,
+        candidates=[Candidate(c.outcome, c.probability) for c in response.candidates],
+        rules=[
+            Rule(r.tp, r.fp, r.fn, r.tn, tuple(map(condition_from, r.conditions)), r.outcome)
+            for r in response.rules
+        ],
+        fired=response.fired,
+        ref=response.ref,
+        notes=list(response.notes),
+        id=response.id,
+    )

@@ -1,0 +1,1 @@
+"""The training, store and diagnosis services."""

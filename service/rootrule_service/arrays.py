@@ -1,0 +1,13 @@
+"""Names for the array types that kernels exchange."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Whole = int | np.int64
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Indices = NDArray[np.int32]
+Codes = NDArray[np.uint16]
+Words = NDArray[np.uint64]
+Flags = NDArray[np.bool_]

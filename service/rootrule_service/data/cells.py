@@ -1,0 +1,115 @@
+"""What one cell means. Training and diagnosis both read by these functions.
+
+A cell reads as one float: a number, microseconds since 1970, or the position of a category
+among its column's values. MISSING and UNUSABLE stand for cells that give none of these.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from rootrule.rules import number_text
+from rootrule.schema import Column, ColumnType
+
+MISSING = math.nan
+UNUSABLE = math.inf
+"""A cell that is no number or time, or a category that training never saw."""
+
+# These patterns mean the same to Python and to Arrow's RE2.
+NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+TIMESTAMP = (
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    r"([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)? ?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?)?"
+)
+NO_READING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "#div/0!"})
+"""What stands for a missing number or time. Among categories, only an empty cell does."""
+
+CellReader = Callable[[object], float]
+
+_is_number = re.compile(NUMBER).fullmatch
+_is_timestamp = re.compile(TIMESTAMP).fullmatch
+_is_whole_with_point = re.compile(r"-?(0|[1-9][0-9]*)\.0").fullmatch
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def fold(text: str, case_sensitive: bool = False) -> str:
+    """The form in which names and categories are compared."""
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    # pandas writes the code 7 as 7.0 once its column has a gap.
+    if _is_whole_with_point(text):
+        return text[:-2]
+    return text if case_sensitive else text.casefold()
+
+
+def spelling(cell: object) -> str:
+    """A cell as a category's text; empty when it is missing."""
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, float):
+        return number_text(cell)
+    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+
+
+def read_number(cell: object) -> float:
+    if isinstance(cell, bool):
+        return UNUSABLE
+    if isinstance(cell, float | int | Decimal):
+        number = float(cell)
+    elif _is_number(text := spelling(cell)):
+        number = float(text)
+    else:
+        return MISSING if text.casefold() in NO_READING else UNUSABLE
+    return UNUSABLE if number == -math.inf else number
+
+
+def parse_time(cell: object) -> datetime | None:
+    if isinstance(cell, datetime):
+        return cell
+    text = cell.isoformat() if isinstance(cell, date) else spelling(cell)
+    try:
+        return datetime.fromisoformat(text) if _is_timestamp(text) else None
+    except ValueError:
+        return None
+
+
+def read_time(cell: object, zoned: bool, timezone: str | None) -> float:
+    time = parse_time(cell)
+    if time is None:
+        return MISSING if spelling(cell).casefold() in NO_READING else UNUSABLE
+    if time.tzinfo is None and timezone:
+        time = time.replace(tzinfo=ZoneInfo(timezone))
+    return microseconds(time) if zoned == (time.tzinfo is not None) else UNUSABLE
+
+
+def microseconds(time: datetime) -> float:
+    epoch = _EPOCH if time.tzinfo is None else _EPOCH.replace(tzinfo=UTC)
+    return (time - epoch) / _MICROSECOND
+
+
+def time_at(microseconds: float, zoned: bool) -> datetime:
+    return (_EPOCH + microseconds * _MICROSECOND).replace(tzinfo=UTC if zoned else None)
+
+
+def cell_reader(column: Column, timezone: str | None) -> CellReader:
+    if column.type is ColumnType.NUMBER:
+        return read_number
+    if column.type is ColumnType.TIMESTAMP:
+        return partial(read_time, zoned=column.zoned, timezone=timezone)
+    by_spelling = {value: float(position) for position, value in enumerate(column.values)}
+    by_fold = {fold(value, column.case_sensitive): at for value, at in by_spelling.items()}
+    by_spelling[""] = MISSING
+
+    def read_category(cell: object) -> float:
+        text = spelling(cell)
+        position = by_spelling.get(text)
+        if position is None:
+            return by_fold.get(fold(text, column.case_sensitive), UNUSABLE)
+        return position
+
+    return read_category

@@ -1,0 +1,219 @@
+"""Reads whole Arrow columns, with the result that `cells` gives one cell at a time."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rootrule.errors import InvalidInput, shown, suggestion
+from rootrule.schema import Column, ColumnType
+from rootrule_service.arrays import Flags, Floats, Indices, Ints
+from rootrule_service.data import cells
+from rootrule_service.kernels import kernel
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A column as its distinct cells, the last of them null, and each row's position there."""
+
+    cells: pa.Array
+    positions: Indices
+
+    @cached_property
+    def counts(self) -> Ints:
+        counts = np.zeros(len(self.cells), np.int64)
+        _count(self.positions, counts)
+        return counts
+
+    def spread(self, per_cell: NDArray[Any]) -> NDArray[Any]:
+        """Gives each row the entry of its cell."""
+        return per_cell.take(self.positions, mode="clip")
+
+
+class RawColumn:
+    """A column as it was sent."""
+
+    def __init__(self, name: str, array: pa.ChunkedArray) -> None:
+        self.name = name.strip()
+        self.array = array.cast(pa.string()) if pa.types.is_string_view(array.type) else array
+
+    @property
+    def is_text(self) -> bool:
+        return bool(
+            pa.types.is_string(self.array.type) or pa.types.is_large_string(self.array.type)
+        )
+
+    @property
+    def is_numeric(self) -> bool:
+        kind = self.array.type
+        return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+    @property
+    def is_temporal(self) -> bool:
+        return bool(pa.types.is_timestamp(self.array.type) or pa.types.is_date(self.array.type))
+
+    @property
+    def is_nested(self) -> bool:
+        kind = self.array.type
+        return bool(pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        array = self.array
+        if self.is_nested or pa.types.is_null(array.type):
+            texts = [cells.spelling(cell) for cell in array.to_pylist()]
+            array = pa.chunked_array([texts], pa.string())
+        if pa.types.is_float16(array.type) or pa.types.is_float32(array.type):
+            array = pa.chunked_array([self._floats()])
+        encoded = array.dictionary_encode().combine_chunks()
+        dictionary = encoded.dictionary
+        if pa.types.is_float32(dictionary.type):
+            dictionary = pa.array(RawColumn("", pa.chunked_array([dictionary]))._floats())
+        positions = encoded.indices.cast(pa.int32())
+        if positions.null_count:
+            positions = positions.fill_null(len(dictionary))
+        with_null = pa.concat_arrays([dictionary, pa.nulls(1, dictionary.type)])
+        return Distinct(with_null, positions.to_numpy())
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        """The distinct cells of a text column, trimmed."""
+        return pc.utf8_trim_whitespace(self.distinct.cells.fill_null(""))
+
+    @cached_property
+    def plain_numbers(self) -> Flags:
+        """Which of `texts` are numbers."""
+        return self.matching(cells.NUMBER)
+
+    def matching(self, pattern: str) -> Flags:
+        return _flags(pc.match_substring_regex(self.texts, f"^({pattern})$"))
+
+    def cell(self, row: int) -> object:
+        return self.array[row].as_py()
+
+    def read(self, column: Column, timezone: str | None) -> Floats:
+        """Each row's reading as a value of `column`."""
+        if column.type is ColumnType.NUMBER and self.is_numeric:
+            return _without_minus_infinity(self._floats())
+        is_time = column.type is ColumnType.TIMESTAMP
+        if is_time and self.is_temporal and self._has_zone() == column.zoned:
+            return _microseconds(self.array, column.zoned)
+
+        distinct = self.distinct
+        readings = np.empty(len(distinct.cells))
+        done = np.zeros(len(readings), np.bool_)
+        if self.is_text and not column.is_discrete:
+            done = self._read_plain_text(column, readings)
+        read_cell = cells.cell_reader(column, timezone)
+        readings[~done] = [read_cell(cell) for cell in distinct.cells.filter(~done).to_pylist()]
+        return distinct.spread(_without_minus_infinity(readings))
+
+    def _read_plain_text(self, column: Column, readings: Floats) -> Flags:
+        """Has Arrow read the distinct cells that it can, and tells which those were."""
+        if column.type is ColumnType.NUMBER:
+            plain = self.plain_numbers
+            readings[plain] = self.texts.filter(plain).cast(pa.float64()).to_numpy()
+            return plain
+        plain = self.matching(cells.TIMESTAMP)
+        try:
+            readings[plain] = _microseconds(self.texts.filter(plain), column.zoned)
+        except pa.ArrowInvalid:
+            return np.zeros_like(plain)
+        return plain
+
+    def _has_zone(self) -> bool:
+        return bool(getattr(self.array.type, "tz", None))
+
+    def _floats(self) -> Floats:
+        floats: Floats = self.array.cast(pa.float64(), safe=False).to_numpy()
+        if pa.types.is_float32(self.array.type):
+            floats = floats.copy()
+            _shorten_float32(floats)
+        return floats
+
+
+class RawTable:
+    """A table whose columns are found whatever their letter case or stray spaces."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.rows: int = table.num_rows
+        self._columns: dict[str, RawColumn] = {}
+        self.unnamed = 0
+        for name, array in zip(table.column_names, table.columns, strict=True):
+            key = cells.fold(name)
+            if key in self._columns:
+                first = self._columns[key].name
+                raise InvalidInput(
+                    f"The columns {shown(first)} and {shown(name)} have the same name, since "
+                    "letter case and stray spaces don't count. Rename one."
+                )
+            if key:
+                self._columns[key] = RawColumn(name, array)
+            else:
+                self.unnamed += 1
+
+    @property
+    def columns(self) -> list[RawColumn]:
+        return list(self._columns.values())
+
+    def find(self, name: str) -> RawColumn | None:
+        return self._columns.get(cells.fold(name))
+
+    def require(self, name: str, role: str) -> RawColumn:
+        if column := self.find(name):
+            return column
+        names = [column.name for column in self.columns]
+        raise InvalidInput(
+            f"The table has no column {shown(name)} (given as {role}). {suggestion(name, names)}"
+        )
+
+
+def _flags(mask: pa.Array) -> Flags:
+    flags: Flags = mask.to_numpy(zero_copy_only=False)
+    return flags
+
+
+def _microseconds(array: pa.Array | pa.ChunkedArray, zoned: bool) -> Floats:
+    times = array.cast(pa.timestamp("us", "UTC" if zoned else None), safe=False)
+    floats = times.cast(pa.int64()).cast(pa.float64(), safe=False)
+    return np.asarray(floats.to_numpy(zero_copy_only=False))
+
+
+def _without_minus_infinity(numbers: Floats) -> Floats:
+    found = numbers == -math.inf
+    return np.where(found, cells.UNUSABLE, numbers) if found.any() else numbers
+
+
+@kernel
+def _count(positions: Indices, counts: Ints) -> None:
+    for position in positions:
+        counts[position] += 1
+
+
+@kernel
+def _shorten_float32(numbers: Floats) -> None:
+    """Replaces each widened float32 by the shortest decimal that it stands for.
+
+    Otherwise a float32 0.1 would lie above the 0.1 that a caller sends.
+    """
+    powers = np.empty(128)
+    for exponent in range(128):
+        powers[exponent] = math.pow(10.0, exponent)
+    for row in range(len(numbers)):
+        number = numbers[row]
+        if number == 0 or not math.isfinite(number):
+            continue
+        six_digits = 5 - math.floor(math.log10(abs(number)))
+        for places in range(six_digits, six_digits + 4):
+            if places >= 0:
+                short = np.rint(number * powers[places]) / powers[places]
+            else:
+                short = np.rint(number / powers[-places]) * powers[-places]
+            if np.float32(short) == number:
+                numbers[row] = short
+                break

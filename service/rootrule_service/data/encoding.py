@@ -1,0 +1,94 @@
+"""Encodes a typed column into 16-bit codes. All that follows is counting."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from rootrule.schema import Column
+from rootrule_service.arrays import Codes, Floats, Ints, Words
+from rootrule_service.data.scales import Scale, threshold
+from rootrule_service.data.typed import TypedColumn
+from rootrule_service.kernels import kernel
+
+EXACT_ROWS = 50_000
+"""A column with up to this many values keeps each of them. A longer one is binned."""
+BINS = 256
+
+_SAMPLED_ROWS = 20_000
+_GRID = 1 << 14
+
+
+def sample_rows(hashes: Words) -> Ints:
+    """About 20,000 rows, chosen by their content."""
+    one_in = max(1, len(hashes) // _SAMPLED_ROWS)
+    rows = np.flatnonzero(hashes <= np.uint64((2**64 - 1) // one_in))
+    # Equal rows are taken or left together, so a table of a few distinct rows can give none.
+    few_distinct = len(np.unique(hashes[rows])) < len(rows) / 2 or len(rows) < _SAMPLED_ROWS / 2
+    return np.unique(hashes, return_index=True)[1] if few_distinct else rows
+
+
+def encode(typed: TypedColumn, sample: Ints, codes: Codes) -> Scale:
+    """Fills `codes`, and returns what they stand for."""
+    column, values = typed.column, typed.values
+    if column.is_discrete:
+        codes[:] = values
+        return Scale(column)
+    if typed.present <= EXACT_ROWS:
+        present = ~np.isnan(values)
+        found, positions = np.unique(values[present], return_inverse=True)
+        codes[:] = 0
+        codes[present] = positions + 1
+        return Scale(column, found, found)
+
+    assert column.minimum is not None
+    assert column.maximum is not None
+    sampled = np.append(values[sample], [column.minimum, column.maximum])
+    edges = _edges(column, np.sort(sampled[~np.isnan(sampled)]))
+    assign_bins(values, edges, codes)
+    lowest = np.append(column.minimum, np.nextafter(edges, np.inf))
+    return Scale(column, lowest, np.append(edges, column.maximum))
+
+
+def _edges(column: Column, ordered: Floats) -> Floats:
+    """Round numbers near quantiles of a sorted sample. Bins narrow toward the tails."""
+    marks = np.unique(ordered)
+    if len(marks) > BINS:
+        shares = (1 - np.cos(np.linspace(0, np.pi, BINS))) / 2
+        marks = np.unique(ordered[np.rint(shares * (len(ordered) - 1)).astype(np.int64)])
+    return np.array([threshold(column, *gap) for gap in pairwise(marks)])
+
+
+@kernel
+def assign_bins(values: Floats, edges: Floats, codes: Codes) -> None:
+    """Code i + 1 is for edges[i - 1] < value <= edges[i], and 0 for NaN.
+
+    An even grid over the edges leaves most values with no edge, or one, to compare with.
+    """
+    origin = edges[0]
+    per_unit = min(_GRID / (edges[-1] - origin), 1e300)
+    before = np.zeros(_GRID + 2, np.uint16)
+    for edge in edges:
+        before[_grid_cell(edge, origin, per_unit) + 1] += 1
+    for cell in range(_GRID + 1):
+        before[cell + 1] += before[cell]
+
+    for row in range(len(values)):
+        value = values[row]
+        if value != value:
+            codes[row] = 0
+            continue
+        cell = _grid_cell(value, origin, per_unit)
+        low, high = np.int64(before[cell]), np.int64(before[cell + 1])
+        while low < high:
+            middle = (low + high) >> 1
+            if edges[middle] < value:
+                low = middle + 1
+            else:
+                high = middle
+        codes[row] = low + 1
+
+
+@kernel
+def _grid_cell(value: float, origin: float, per_unit: float) -> int:
+    place = (value - origin) * per_unit
+    return int(min(place, _GRID)) if place > 0 else 0

@@ -1,0 +1,62 @@
+"""Compiles the inner loops, and gives them the machine instructions that numba lacks.
+
+numba's cache notices edits only in a kernel's own file. After editing a kernel that is called
+from another file, delete the `__pycache__` folders.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compiles a function on its first call, to run without the GIL.
+
+    Kernels are serial: numba's parallel ones can abort when two threads enter them.
+    """
+    try:
+        return cast(F, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
+    except RuntimeError:
+        # No folder is writable, so each process compiles for itself.
+        return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
+
+
+def _count_ones(_: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+def _lowest_one(_: Any, word: Any) -> Any:
+    zero_is_undefined = ir.Constant(ir.IntType(1), 1)
+    return (
+        numba.int64(numba.uint64),
+        lambda _, builder, __, args: builder.cttz(args[0], zero_is_undefined),
+    )
+
+
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, __: Any, args: Any) -> Any:
+        start = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(start, [args[1]]), ir.IntType(8).as_pointer())
+        int32 = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
+        for_reading, keep_close, data_cache = int32(0), int32(3), int32(1)
+        builder.call(function, [address, for_reading, keep_close, data_cache])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), generate
+
+
+count_ones: Callable[[Any], int] = intrinsic(_count_ones)
+"""The number of set bits in a 64-bit word. Loops over it are vectorised."""
+
+lowest_one: Callable[[Any], int] = intrinsic(_lowest_one)
+"""The position of the lowest set bit of a word that is not zero."""
+
+prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
+"""Starts to load the element at a flat offset of a contiguous array."""

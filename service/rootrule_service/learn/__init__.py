@@ -1,0 +1,1 @@
+"""The learners, and the estimates of how well they do."""

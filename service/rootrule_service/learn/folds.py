@@ -1,0 +1,64 @@
+"""Divides rows for validation, by their content and never by their order."""
+
+import numpy as np
+
+from rootrule_service.arrays import Floats, Ints
+from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.typed import TypedColumn
+
+LATER_SHARE = 0.3
+
+_CHANCE_TWINS = 0.01
+
+
+def assign_folds(data: Dataset, group: TypedColumn | None, folds: int) -> Ints:
+    """Each row's fold. Units are dealt out in turn, by class and then by hash."""
+    units = _units(data, group)
+    hashes = np.zeros(units.max() + 1, np.uint64)
+    np.add.at(hashes, units, data.hashes)
+    # A group counts under its rarest class, so that rare classes spread over the folds.
+    rarity = np.argsort(np.argsort(data.class_counts, kind="stable"))
+    strata = np.full(len(hashes), len(rarity))
+    np.minimum.at(strata, units, rarity[data.labels])
+    fold_of = np.empty(len(hashes), np.int64)
+    fold_of[np.lexsort((hashes, strata))] = np.arange(len(hashes)) % folds
+    return fold_of[units]
+
+
+def split_by_time(times: Floats, group: TypedColumn | None) -> tuple[Ints, Ints, float]:
+    """The earlier rows, the later rows, and the time at which those start.
+
+    Rows with no time are in neither. Equal times stay together, and a group goes by its last.
+    """
+    if group:
+        units = _group_units(group)
+        latest = np.full(units.max() + 1, np.nan)
+        np.fmax.at(latest, units, times)
+        times = latest[units]
+    found, counts = np.unique(times[~np.isnan(times)], return_counts=True)
+    if len(found) < 2:
+        return np.arange(0), np.arange(0), np.nan
+    earlier_share = counts.cumsum()[:-1] / counts.sum()
+    start = found[1 + np.abs(earlier_share - (1 - LATER_SHARE)).argmin()]
+    return np.flatnonzero(times < start), np.flatnonzero(times >= start), float(start)
+
+
+def _units(data: Dataset, group: TypedColumn | None) -> Ints:
+    """Numbers the sets of rows that must share a fold: groups, or else copies of one record.
+
+    In a table of a few small categories, equal rows are separate records, and are left apart.
+    """
+    if group:
+        return _group_units(group)
+    twins = float(data.rows)
+    for column in range(len(data.scales)):
+        twins *= ((data.class_table(column).sum(axis=1) / data.rows) ** 2).sum()
+        if twins < _CHANCE_TWINS:
+            return np.unique(data.hashes, return_inverse=True)[1]
+    return np.arange(data.rows)
+
+
+def _group_units(group: TypedColumn) -> Ints:
+    """A row with no group is a unit of its own."""
+    alone = group.values == 0
+    return np.where(alone, len(group.column.values) + alone.cumsum(), group.values) - 1

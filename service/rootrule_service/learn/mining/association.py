@@ -1,0 +1,132 @@
+"""The `association` method: mines class rules, filters them, and ranks them."""
+
+import math
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from rootrule.measures import Counts
+from rootrule.options import TrainOptions
+from rootrule.rule_set import Combiner, RuleSet
+from rootrule.rules import Rule
+from rootrule_service.arrays import Flags, Ints
+from rootrule_service.data.dataset import Dataset
+from rootrule_service.learn.mining.coverage import covered_rows, overrules_better
+from rootrule_service.learn.mining.items import Items, find_items
+from rootrule_service.learn.mining.search import Found, mine
+from rootrule_service.learn.mining.significance import improves_on_simpler, is_enriched
+from rootrule_service.progress import Progress
+
+_FALSE_FINDING_RATE = 0.05
+_DEFAULT_CLASS_SHARE = 0.02
+_DEFAULT_FEWEST_ROWS = 3
+_DEFAULT_MAX_RULES = 1000
+
+Filter = tuple[str, Callable[[Found], Flags]]
+"""What a rule must be, in words, and the test of it."""
+
+
+def learn_association(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
+    assert options.min_confidence is not None
+    assert options.max_conditions is not None
+    least = _least_rows(data, options.min_support)
+    items = find_items(data, least, progress.part(0, 0.1))
+    rules, searched = mine(
+        items,
+        least,
+        options.min_confidence,
+        options.max_conditions,
+        not options.keep_all,
+        progress.part(0.1, 0.9),
+    )
+
+    unmet = f"reaches min_confidence {options.min_confidence:g}"
+    if not searched:
+        unmet = f"reaches min_support, which takes {least.min():,} rows of one class"
+    for requirement, test in _filters(data, options, searched):
+        if len(rules.tp):
+            rules, unmet = rules.take(np.flatnonzero(test(rules))), requirement
+    notes = [] if len(rules.tp) else [f"No rule was found: none {unmet}."]
+
+    rules = _ranked(rules, data)
+    most = options.max_rules or (len(rules.tp) if options.keep_all else _DEFAULT_MAX_RULES)
+    if len(rules.tp) > most:
+        notes.append(
+            f"The list is cut to {most:,} of {len(rules.tp):,} rules: the best of each class in "
+            "turn. Raise max_rules for more."
+        )
+        rules = _best_of_each_class(rules, most)
+    if not options.keep_all:
+        rules = rules.take(np.flatnonzero(~overrules_better(items, rules)))
+
+    uncovered = data.class_counts - covered_rows(items, rules)
+    default = (uncovered if uncovered.any() else data.class_counts).astype(float).tolist()
+    return RuleSet(
+        data.schema, Combiner.BEST_RULE, _written(rules, items, data), default, notes=notes
+    )
+
+
+def _least_rows(data: Dataset, min_support: float | None) -> Ints:
+    """Per class, the rows that a rule needs. By default a share of the class, however rare."""
+    if min_support is None:
+        within_class: Ints = np.ceil(data.class_counts * _DEFAULT_CLASS_SHARE).astype(np.int64)
+        return np.maximum(within_class, _DEFAULT_FEWEST_ROWS)
+    # In floats 0.07 * 100 exceeds 7, and 7 / 300 is a little off either way.
+    rows = math.ceil(Decimal(f"{min_support * data.rows:.12g}"))
+    return np.full(len(data.classes), max(rows, 1))
+
+
+def _counts(rules: Found, data: Dataset) -> Counts[Any]:
+    fn = data.class_counts[rules.labels] - rules.tp
+    return Counts(rules.tp, rules.fp, fn, data.rows - rules.tp - rules.fp - fn)
+
+
+def _filters(data: Dataset, options: TrainOptions, searched: int) -> Iterator[Filter]:
+    if (lift := options.min_lift) is not None:
+        yield f"has a lift above min_lift {lift:g}", lambda found: _counts(found, data).lift > lift
+    if (rate := options.max_false_positive_rate) is not None:
+        yield (
+            f"stays below max_false_positive_rate {rate:g}",
+            lambda found: _counts(found, data).false_positive_rate < rate,
+        )
+    if not options.keep_all:
+        level = _FALSE_FINDING_RATE / max(searched, 1)
+        yield (
+            f"is significant, given that {searched:,} were tried (keep_all skips this test)",
+            lambda found: (
+                improves_on_simpler(found, level) & is_enriched(_counts(found, data), level)
+            ),
+        )
+
+
+def _ranked(rules: Found, data: Dataset) -> Found:
+    """By the bound on confidence; among equals the shorter first, and then by name."""
+    bound, lengths = _counts(rules, data).confidence_bound, (rules.items >= 0).sum(axis=1)
+    return rules.take(np.lexsort((rules.labels, *rules.items.T[::-1], lengths, -bound)))
+
+
+def _best_of_each_class(ranked: Found, most: int) -> Found:
+    by_class = np.argsort(ranked.labels, kind="stable")
+    labels = ranked.labels[by_class]
+    place_in_class = np.empty_like(by_class)
+    place_in_class[by_class] = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    return ranked.take(np.sort(np.argsort(place_in_class, kind="stable")[:most]))
+
+
+def _written(rules: Found, items: Items, data: Dataset) -> list[Rule]:
+    """Conditions are printed in the order of the table's columns."""
+    position = {column.name: at for at, column in enumerate(data.schema.columns)}
+    places = np.array([*(position[each.column] for each in items.conditions), len(position)])
+    in_order = np.take_along_axis(rules.items, places[rules.items].argsort(axis=1), axis=1)
+    counts, condition = _counts(rules, data), items.conditions.__getitem__
+    lengths = (in_order >= 0).sum(axis=1)
+    columns = (in_order, lengths, rules.labels, counts.tp, counts.fp, counts.fn, counts.tn)
+    classes = data.classes
+    return [
+        Rule(tp, fp, fn, tn, tuple(map(condition, chosen[:length])), classes[label])
+        for chosen, length, label, tp, fp, fn, tn in zip(
+            *(column.tolist() for column in columns), strict=True
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Decision trees: one grower, and the ways to split and prune."""

@@ -1,0 +1,1 @@
+"""Which rules fire on a record, and the diagnosis that follows."""

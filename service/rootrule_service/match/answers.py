@@ -1,0 +1,59 @@
+"""What a combiner gives for a block of rows."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rootrule.diagnosis import Status
+from rootrule_service.arrays import Floats, Indices
+
+STATUSES = (Status.MATCHED, Status.DEFAULT, Status.INCOMPLETE)
+MATCHED, DEFAULT, INCOMPLETE = range(len(STATUSES))
+
+
+class Answers(NamedTuple):
+    status: Indices
+    """Positions in STATUSES."""
+    outcome: Indices
+    """Positions among the classes."""
+    probabilities: Floats
+    """[row, class]"""
+    fired: Indices
+    """The rules that fired, row after row, with each row's deciding rule first."""
+    fired_starts: Indices
+    """Row r's rules are fired[fired_starts[r] : fired_starts[r + 1]]."""
+
+    @classmethod
+    def empty(cls, rows: int, classes: int, most_fired: int) -> "Answers":
+        return cls(
+            np.empty(rows, np.int32),
+            np.empty(rows, np.int32),
+            np.empty((rows, classes)),
+            np.empty(rows * most_fired, np.int32),
+            np.zeros(rows + 1, np.int32),
+        )
+
+    def deciding_rules(self) -> Indices:
+        """-1 where no rule fired."""
+        rules = np.full(len(self.status), -1, np.int32)
+        any_fired = np.diff(self.fired_starts) > 0
+        rules[any_fired] = self.fired[self.fired_starts[:-1][any_fired]]
+        return rules
+
+
+class CompiledCombiner(Protocol):
+    most_fired: int
+    """The most rules that can fire on one row."""
+
+    def answer(self, readings: Floats, answers: Answers) -> None:
+        """Fills `answers` for readings[row, field]."""
+
+
+def smoothed(counts: Floats, prior: Floats | None = None) -> Floats:
+    """Class shares along the last axis, with one more row spread by the prior, or evenly.
+
+    So a leaf of two rows does not claim certainty.
+    """
+    extra = 1 / counts.shape[-1] if prior is None else prior
+    shares: Floats = (counts + extra) / (counts.sum(-1, keepdims=True) + 1)
+    return shares

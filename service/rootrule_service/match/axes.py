@@ -1,0 +1,66 @@
+"""Places conditions on the number line that `cells` reads every column onto."""
+
+import math
+from datetime import datetime
+
+import numpy as np
+
+from rootrule.rules import Bound, Condition
+from rootrule.schema import Column
+from rootrule_service.arrays import Floats, Whole
+from rootrule_service.data.cells import microseconds
+from rootrule_service.kernels import kernel
+
+Span = tuple[float, float]
+"""The readings r with span[0] < r <= span[1]."""
+
+
+class Axes:
+    """The fields of a rule set, numbered."""
+
+    def __init__(self, fields: list[Column]) -> None:
+        self.fields = fields
+        self.position = {column.name: position for position, column in enumerate(fields)}
+        self._places = {c.name: {v: at for at, v in enumerate(c.values)} for c in fields}
+        self.limits = np.array([_limits(column) for column in fields], np.float64).reshape(-1, 2)
+        """[field, 2]: the least and greatest reading that is trusted."""
+
+    def spans(self, condition: Condition) -> list[Span]:
+        """Where the condition holds, in rising order. Nowhere, for "is missing"."""
+        if condition.missing:
+            return []
+        if not condition.values:
+            return [(_reading(condition.above, -math.inf), _reading(condition.at_most, math.inf))]
+        spans: list[Span] = []
+        for place in sorted(self._places[condition.column][value] for value in condition.values):
+            joins = spans and spans[-1][1] == place - 1
+            spans.append((spans.pop()[0] if joins else place - 1, place))
+        return spans
+
+
+def _reading(bound: Bound | None, open_end: float) -> float:
+    if bound is None:
+        return open_end
+    return microseconds(bound) if isinstance(bound, datetime) else bound
+
+
+def _limits(column: Column) -> tuple[float, float]:
+    """Half the trained range beyond each end, but not below zero where no value was."""
+    largest = float(np.finfo(np.float64).max)
+    if column.minimum is None or column.maximum is None:
+        return -largest, largest
+    margin = column.maximum / 2 - column.minimum / 2
+    low = max(column.minimum - margin, 0.0 if column.minimum >= 0 else -largest)
+    return low, min(column.maximum + margin, largest)
+
+
+@kernel
+def locate(edges: Floats, low: Whole, high: Whole, reading: float) -> Whole:
+    """The first place in [low, high) whose edge is at or above the reading; else `high`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if edges[middle] < reading:
+            low = middle + 1
+        else:
+            high = middle
+    return low

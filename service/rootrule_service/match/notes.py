@@ -1,0 +1,31 @@
+"""Says what is wrong with a field."""
+
+from rootrule.errors import shown
+from rootrule.rules import bound_text
+from rootrule.schema import Column, ColumnType
+from rootrule_service.data import cells
+
+
+def field_note(column: Column, reading: float, cell: object) -> str:
+    """For a reading that is missing, unusable, or outside the trusted limits."""
+    name = shown(column.name)
+    if reading != reading:
+        return f"{name} is missing."
+    if reading != cells.UNUSABLE:
+        value, low, high = (
+            reading_text(column, number) for number in (reading, column.minimum, column.maximum)
+        )
+        return f"{name} is out of range: {value}, where training saw {low} to {high}."
+    text = shown(cells.spelling(cell))
+    if column.is_discrete:
+        return f"{name} has the unseen value {text}."
+    if column.type is ColumnType.NUMBER:
+        return f"{name} is unusable: {text} is not a number."
+    example = "2026-03-01 14:30+08:00" if column.zoned else "2026-03-01 14:30, with no zone"
+    return f"{name} is unusable: {text} is not a time like {example}."
+
+
+def reading_text(column: Column, reading: float | None) -> str:
+    assert reading is not None
+    is_time = column.type is ColumnType.TIMESTAMP
+    return bound_text(cells.time_at(reading, column.zoned) if is_time else reading)

@@ -1,0 +1,72 @@
+"""Diagnoses every row of a table."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rootrule_service.arrays import Floats, Indices
+from rootrule_service.data import cells
+from rootrule_service.data.columns import RawTable
+from rootrule_service.match.answers import STATUSES
+from rootrule_service.match.matcher import Matcher
+from rootrule_service.match.notes import field_note
+
+
+def diagnose_table(matcher: Matcher, table: pa.Table) -> pa.Table:
+    raw = RawTable(table)
+    readings = matcher.read(raw)
+    status, outcome, rule = (np.empty(raw.rows, np.int32) for _ in range(3))
+    probability = np.empty(raw.rows)
+    for block, answers in matcher.blocks(readings, raw.rows):
+        status[block], outcome[block] = answers.status, answers.outcome
+        probability[block] = answers.probabilities.max(axis=1)
+        rule[block] = answers.deciding_rules()
+
+    deciding = np.flatnonzero(np.bincount(rule + 1)[1:])
+    rules = [matcher.rule_set.rules[position] for position in deciding]
+    rule_codes = np.where(rule < 0, 0, np.searchsorted(deciding, rule) + 1).astype(np.int32)
+    return pa.table(
+        {
+            "status": _labelled(status, [each.value for each in STATUSES]),
+            "outcome": _labelled(outcome, matcher.classes),
+            "probability": probability,
+            "rule": _labelled(rule_codes, ["", *(each.id for each in rules)]),
+            "rule_text": _labelled(rule_codes, ["", *(each.text for each in rules)]),
+            "notes": _notes(matcher, raw, readings),
+            "ref": _labelled(np.zeros(raw.rows, np.int32), [matcher.rule_set.ref]),
+        }
+    )
+
+
+def _labelled(codes: Indices, texts: list[str]) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(codes, pa.array(texts, pa.large_string()))
+
+
+def _notes(matcher: Matcher, table: RawTable, readings: list[Floats]) -> pa.Array:
+    """Each row's notes as one text. A note is written once for each distinct cell."""
+    per_field = []
+    for column, values, (low, high) in zip(
+        matcher.fields, readings, matcher.axes.limits, strict=True
+    ):
+        troubled = np.flatnonzero(~((values >= low) & (values <= high)))
+        if not len(troubled):
+            continue
+        raw = table.find(column.name)
+        codes = np.zeros(table.rows, np.int32)
+        codes[troubled] = 1
+        notes = [field_note(column, cells.MISSING, None)]
+        odd = troubled[~np.isnan(values[troubled])]
+        if raw and len(odd):
+            _, first, same = np.unique(
+                raw.distinct.positions[odd], return_index=True, return_inverse=True
+            )
+            codes[odd] = same + 2
+            sent = raw.distinct.cells.take(raw.distinct.positions[odd[first]]).to_pylist()
+            pairs = zip(values[odd[first]].tolist(), sent, strict=True)
+            notes += [field_note(column, reading, cell) for reading, cell in pairs]
+        texts = pa.array(["", *(f"{note} " for note in notes)], pa.large_string())
+        per_field.append(texts.take(codes))
+    if not per_field:
+        return _labelled(np.zeros(table.rows, np.int32), [""])
+    joined = pc.binary_join_element_wise(*per_field, pa.scalar("", pa.large_string()))
+    return pc.ascii_rtrim_whitespace(joined)

@@ -1,0 +1,55 @@
+"""One version, ready to answer requests."""
+
+from functools import cache
+
+from google.protobuf.struct_pb2 import Value
+
+from rootrule.rule_set import RuleSet
+from rootrule.v1 import diagnosis_pb2 as pb
+from rootrule.wire.records import STATUS_NUMBERS, fired_rule_message
+from rootrule_service.match.matcher import Matcher
+
+MOST_FIRED_RULES = 100
+
+
+class Served:
+    def __init__(self, rule_set: RuleSet) -> None:
+        self.rule_set = rule_set
+        self.matcher = Matcher(rule_set)
+        self._fired_rule = cache(lambda position: fired_rule_message(rule_set.rules[position]))
+        # Loads or compiles the kernel here, rather than in a caller's time.
+        self.matcher.diagnose({})
+
+    def answer(self, request: pb.DiagnoseRequest) -> pb.DiagnoseResponse:
+        fields = request.record.fields
+        verdict = self.matcher.diagnose({name: _cell(fields[name]) for name in fields})
+        outcome, probability = verdict.candidates[0]
+        response = pb.DiagnoseResponse(
+            status=STATUS_NUMBERS[verdict.status],
+            outcome=outcome,
+            probability=probability,
+            ref=self.rule_set.ref,
+            rules=map(self._fired_rule, verdict.fired[:MOST_FIRED_RULES]),
+            fired=len(verdict.fired),
+            notes=verdict.notes,
+            id=request.id,
+        )
+        for outcome, probability in verdict.candidates:
+            response.candidates.add(outcome=outcome, probability=probability)
+        return response
+
+
+def _cell(value: Value) -> object:
+    match value.WhichOneof("kind"):
+        case "number_value":
+            return value.number_value
+        case "string_value":
+            return value.string_value
+        case "bool_value":
+            return value.bool_value
+        case "list_value":
+            return "[…]"
+        case "struct_value":
+            return "{…}"
+        case _:
+            return None

@@ -1,0 +1,24 @@
+"""What a name's events tell."""
+
+from datetime import datetime
+
+from rootrule.versions import Action, Event
+
+
+def in_force(events: list[Event], at: datetime | None = None) -> list[Event]:
+    """The event that put each alias where it was at that time, or where it is now."""
+    latest = {e.alias: e for e in events if e.alias and (at is None or e.time <= at)}
+    return [event for event in latest.values() if event.action is not Action.RETIRE]
+
+
+def promoted_versions(events: list[Event], alias: str) -> list[int]:
+    """The versions that an alias has named, oldest first, less those that were rolled back."""
+    versions: list[int] = []
+    for event in events:
+        if event.alias != alias or event.version is None:
+            continue
+        if event.action is Action.ROLLBACK:
+            versions.pop()
+        elif versions[-1:] != [event.version]:
+            versions.append(event.version)
+    return versions

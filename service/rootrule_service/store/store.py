@@ -1,0 +1,239 @@
+"""The rule store. A version is written once, in one transaction, and never changed."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from rootrule.errors import Conflict, Corrupt, Refused, shown
+from rootrule.rule_set import RuleSet
+from rootrule.versions import Action, Event, NameInfo, VersionInfo
+from rootrule.wire import rule_sets
+from rootrule_service.store import history, refs
+from rootrule_service.store.compare import breaking_changes
+from rootrule_service.store.database import Database
+from rootrule_service.store.refs import PRODUCTION, Ref
+from rootrule_service.store.tables import aliases, events, names, state, versions
+
+FORMAT_VERSION = 1
+"""Of the stored bytes. Raise it when an older release would misread them."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request for a new version."""
+
+    id: str
+    digest: str
+    """Of what was asked, to tell a repeat from the reuse of an id."""
+    author: str
+
+    def check_repeats(self, first_digest: str) -> None:
+        if first_digest != self.digest:
+            raise Conflict(
+                f"The request id {shown(self.id)} was used with another name or other options. "
+                "Use a new id."
+            )
+
+
+@dataclass(frozen=True)
+class Fulfilled:
+    ref: Ref
+    digest: str
+    time: datetime
+
+
+class Store:
+    def __init__(self, location: str) -> None:
+        self._database = Database(location)
+        self.listeners: list[Callable[[], None]] = []
+        """Called after each write by this process. Other processes poll `revision`."""
+
+    def close(self) -> None:
+        self._database.close()
+
+    def revision(self) -> int:
+        with self._database.reading() as db:
+            return int(db.execute(sa.select(state.c.revision)).scalar_one())
+
+    def names(self) -> list[NameInfo]:
+        with self._database.reading() as db:
+            return _name_infos(db)
+
+    def versions(self, name: str) -> list[VersionInfo]:
+        columns = [versions.c[f.name] for f in fields(VersionInfo) if f.name != "aliases"]
+        query = sa.select(*columns).where(versions.c.name == name).order_by(versions.c.version)
+        with self._database.reading() as db:
+            named = _name_info(db, name).aliases
+            return [
+                VersionInfo(**row, aliases=[a for a in named if named[a] == row["version"]])
+                for row in db.execute(query).mappings()
+            ]
+
+    def payload(self, ref: Ref) -> tuple[Ref, bytes]:
+        """The exact version, and its checked bytes."""
+        with self._database.reading() as db:
+            exact = Ref(ref.name, ref.version_in(_name_info(db, ref.name)))
+            return exact, _payload(db, exact)
+
+    def get(self, ref: Ref) -> RuleSet:
+        exact, payload = self.payload(ref)
+        return rule_sets.parse(payload, str(exact))
+
+    def history(self, name: str) -> list[Event]:
+        with self._database.reading() as db:
+            _name_info(db, name)
+            return _events(db, name)
+
+    def fulfilled(self, request_id: str) -> Fulfilled | None:
+        with self._database.reading() as db:
+            return _fulfilled(db, request_id)
+
+    def add(self, name: str, rule_set: RuleSet, request: Request) -> Ref:
+        """Stores the next version of a name. Only a name's first version goes live by itself."""
+        assert rule_set.provenance is not None
+        payload, estimate = rule_sets.serialise(rule_set), rule_set.cross_validation
+        row = {
+            "name": refs.check_name(name),
+            "author": request.author,
+            "request_id": request.id,
+            "request_digest": request.digest,
+            "method": rule_set.provenance.options.method,
+            "target": rule_set.schema.target.name,
+            "rule_count": len(rule_set.rules),
+            "accuracy": estimate and estimate.accuracy,
+            "base_rate": estimate and estimate.base_rate,
+            "format_version": FORMAT_VERSION,
+            "checksum": hashlib.sha256(payload).hexdigest(),
+            "payload": payload,
+        }
+        with self._writing() as db:
+            if first := _fulfilled(db, request.id):
+                request.check_repeats(first.digest)
+                return first.ref
+            this = names.c.name == name
+            version = (db.scalar(sa.select(names.c.latest).where(this)) or 0) + 1
+            if version == 1:
+                db.execute(names.insert().values(name=name, latest=1, retired=False))
+            db.execute(names.update().where(this).values(latest=version))
+            now = datetime.now(UTC)
+            db.execute(versions.insert().values(**row, version=version, created_at=now))
+            _record(db, Event(name, now, request.author, Action.CREATE, version=version))
+            if version == 1:
+                _record(db, Event(name, now, request.author, Action.PROMOTE, PRODUCTION, version))
+        return Ref(name, version)
+
+    def promote(self, ref: Ref, alias: str, force: bool, author: str) -> Event:
+        refs.check_alias(alias)
+        with self._writing() as db:
+            info = _name_info(db, ref.name)
+            version, live = ref.version_in(info), info.aliases.get(alias)
+            past = _events(db, ref.name)
+            if version == live:
+                return next(event for event in history.in_force(past) if event.alias == alias)
+            new = _rule_set(db, Ref(ref.name, version))
+            # After a retirement, callers are still those of the last version that was live.
+            served = history.promoted_versions(past, alias)
+            if served and not force:
+                old = _rule_set(db, Ref(ref.name, served[-1]))
+                if changes := breaking_changes(old, new):
+                    raise Refused(
+                        f"{new.ref} cannot replace {old.ref} as it is. {' '.join(changes)} "
+                        "Once the callers are ready, promote it with force."
+                    )
+            db.execute(names.update().where(names.c.name == ref.name).values(retired=False))
+            now = datetime.now(UTC)
+            return _record(db, Event(ref.name, now, author, Action.PROMOTE, alias, version, live))
+
+    def rollback(self, name: str, alias: str, author: str) -> Event:
+        with self._writing() as db:
+            live = Ref(name, refs.check_alias(alias)).version_in(_name_info(db, name))
+            served = history.promoted_versions(_events(db, name), alias)
+            if len(served) < 2:
+                raise Refused(
+                    f"There is nothing to roll back to: no version was {name}@{alias} before "
+                    f"{name}@{live}. Promote the version that you want, or retire the name."
+                )
+            _payload(db, Ref(name, served[-2]))
+            now = datetime.now(UTC)
+            return _record(db, Event(name, now, author, Action.ROLLBACK, alias, served[-2], live))
+
+    def retire(self, name: str, author: str) -> None:
+        with self._writing() as db:
+            now = datetime.now(UTC)
+            for alias, live in _name_info(db, name).aliases.items():
+                _record(db, Event(name, now, author, Action.RETIRE, alias, previous=live))
+            db.execute(names.update().where(names.c.name == name).values(retired=True))
+
+    @contextmanager
+    def _writing(self) -> Iterator[sa.Connection]:
+        with self._database.writing() as db:
+            db.execute(state.update().values(revision=state.c.revision + 1))
+            yield db
+        for listener in self.listeners:
+            listener()
+
+
+def _name_infos(db: sa.Connection, only: str | None = None) -> list[NameInfo]:
+    def rows(table: sa.Table) -> sa.Result[*tuple[Any, ...]]:
+        chosen = sa.true() if only is None else table.c.name == only
+        return db.execute(table.select().where(chosen).order_by(*table.primary_key))
+
+    named: dict[str, dict[str, int]] = defaultdict(dict)
+    for row in rows(aliases):
+        named[row.name][row.alias] = row.version
+    return [NameInfo(row.name, row.latest, named[row.name], row.retired) for row in rows(names)]
+
+
+def _name_info(db: sa.Connection, name: str) -> NameInfo:
+    if found := _name_infos(db, refs.check_name(name)):
+        return found[0]
+    raise refs.unknown_name(name, list(db.scalars(sa.select(names.c.name))))
+
+
+def _payload(db: sa.Connection, exact: Ref) -> bytes:
+    this = (versions.c.name == exact.name) & (versions.c.version == exact.selector)
+    # The cast keeps damage that turned the bytes into text from failing before the check.
+    payload = sa.cast(versions.c.payload, sa.LargeBinary).label("payload")
+    query = sa.select(versions.c.format_version, versions.c.checksum, payload).where(this)
+    row = db.execute(query).one_or_none()
+    if row and row.format_version > FORMAT_VERSION:
+        raise Refused(f"{exact} was stored by a newer Rootrule. Upgrade this one.")
+    if not row or hashlib.sha256(row.payload).hexdigest() != row.checksum:
+        raise Corrupt(f"{exact} fails its checksum. Restore the store from a backup, or retrain.")
+    return bytes(row.payload)
+
+
+def _rule_set(db: sa.Connection, exact: Ref) -> RuleSet:
+    return rule_sets.parse(_payload(db, exact), str(exact))
+
+
+def _fulfilled(db: sa.Connection, request_id: str) -> Fulfilled | None:
+    columns = versions.c["name", "version", "request_digest", "created_at"]
+    row = db.execute(sa.select(*columns).where(versions.c.request_id == request_id)).one_or_none()
+    if row is None:
+        return None
+    return Fulfilled(Ref(row.name, row.version), row.request_digest, row.created_at)
+
+
+def _events(db: sa.Connection, name: str) -> list[Event]:
+    return [
+        Event(name, row.time, row.author, Action(row.action), row.alias, row.version, row.previous)
+        for row in db.execute(events.select().where(events.c.name == name).order_by(events.c.id))
+    ]
+
+
+def _record(db: sa.Connection, event: Event) -> Event:
+    """Aliases move only here, so the history is never at odds with them."""
+    db.execute(events.insert().values(asdict(event)))
+    if event.alias:
+        key = {"name": event.name, "alias": event.alias}
+        db.execute(aliases.delete().filter_by(**key))
+        if event.version:
+            db.execute(aliases.insert().values(**key, version=event.version))
+    return event
