@@ -40,7 +40,8 @@ def source_name(data: Any) -> str:
 
 def _column(values: Any) -> pa.Array:
     try:
-        array = pa.array(values, from_pandas=True)
+        # NaN means missing to the service too, so plain floats need no search for it.
+        array = pa.array(values, from_pandas=str(getattr(values, "dtype", "")) != "float64")
         stored = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
         if not isinstance(stored, pa.BaseExtensionType):
             return array

@@ -59,14 +59,10 @@ def serialise(rule_set: RuleSet) -> bytes:
         notes=rule_set.notes,
         **parts,
     )
-    positions: dict[str, int] = {}
+    positions: dict[Condition, int] = {}
 
     def position(condition: Condition) -> int:
-        found = positions.get(condition.identity)
-        if found is None:
-            found = positions[condition.identity] = len(positions)
-            message.conditions.append(condition_message(condition))
-        return found
+        return positions.setdefault(condition, len(positions))
 
     for rule in rule_set.rules:
         message.rules.add(
@@ -84,6 +80,7 @@ def serialise(rule_set: RuleSet) -> bytes:
             weights=node.weights,
             rule=node.rule,
         )
+    message.conditions.extend(map(condition_message, positions))
     return message.SerializeToString(deterministic=True)
 
 

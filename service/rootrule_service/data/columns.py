@@ -32,7 +32,9 @@ class Distinct:
 
     def spread(self, per_cell: NDArray[Any]) -> NDArray[Any]:
         """Gives each row the entry of its cell."""
-        return per_cell.take(self.positions, mode="clip")
+        rows = np.empty(len(self.positions), per_cell.dtype)
+        _gather(per_cell, self.positions, rows)
+        return rows
 
 
 class RawColumn:
@@ -74,7 +76,7 @@ class RawColumn:
         dictionary = encoded.dictionary
         if pa.types.is_float32(dictionary.type):
             dictionary = pa.array(RawColumn("", pa.chunked_array([dictionary]))._floats())
-        positions = encoded.indices.cast(pa.int32())
+        positions = encoded.indices.cast(pa.int32(), safe=False)
         if positions.null_count:
             positions = positions.fill_null(len(dictionary))
         with_null = pa.concat_arrays([dictionary, pa.nulls(1, dictionary.type)])
@@ -191,8 +193,14 @@ def _without_minus_infinity(numbers: Floats) -> Floats:
 
 @kernel
 def _count(positions: Indices, counts: Ints) -> None:
-    for position in positions:
-        counts[position] += 1
+    for row in range(len(positions)):
+        counts[np.uint32(positions[row])] += 1
+
+
+@kernel
+def _gather(per_cell: NDArray[Any], positions: Indices, rows: NDArray[Any]) -> None:
+    for row in range(len(positions)):
+        rows[row] = per_cell[np.uint32(positions[row])]
 
 
 @kernel

@@ -6,15 +6,17 @@ from rootrule_service.arrays import Flags, Indices, Ints, Words
 from rootrule_service.kernels import count_ones, kernel
 from rootrule_service.learn.mining.items import Items
 from rootrule_service.learn.mining.search import Found
+from rootrule_service.learn.mining.subrules import sub_rules
 
 _BLOCK_WORDS = 128
 
 
 def covered_rows(items: Items, rules: Found) -> Ints:
     """Per class, the rows on which some rule fires."""
-    # Rules that cover the most go first, and fill a block the soonest.
-    widest_first = rules.items[np.argsort(-(rules.tp + rules.fp))]
-    return _covered(items.bits, items.class_starts, widest_first)
+    adds_rows = np.ones(len(rules.tp), np.bool_)
+    for narrower, _ in sub_rules(rules, adds_rows):
+        adds_rows[narrower] = False
+    return _covered(items.bits, items.class_starts, rules.items[adds_rows])
 
 
 def overrules_better(items: Items, ranked: Found) -> Flags:

@@ -61,7 +61,8 @@ class TreeRows:
     def __init__(self, data: Dataset) -> None:
         self.unit = parts_per_row(data.rows)
         self._data = data
-        self._by_row = _transposed(data.codes)
+        self._by_row = np.empty((data.rows, len(data.scales)), np.uint16)
+        _transpose(data.codes, self._by_row)
         self._depth = 0
         self._level = Level(
             np.array([0, data.rows]),
@@ -131,14 +132,13 @@ class _Plan(NamedTuple):
 
 
 @kernel
-def _transposed(codes: Codes) -> Codes:
-    columns, rows = codes.shape
-    by_row = np.empty((rows, columns), np.uint16)
-    for start in range(0, rows, 256):
-        for column in range(columns):
-            for row in range(start, min(start + 256, rows)):
-                by_row[row, column] = codes[column, row]
-    return by_row
+def _transpose(codes: Codes, by_row: Codes) -> None:
+    for start in range(0, len(by_row), 256):
+        block = by_row[start : start + 256]
+        for column in range(len(codes)):
+            values = codes[column, start : start + 256]
+            for row in range(len(block)):
+                block[row, column] = values[row]
 
 
 @kernel

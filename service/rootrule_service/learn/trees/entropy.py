@@ -5,27 +5,32 @@ x log x terms that can be updated one cell at a time.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from rootrule_service.arrays import Codes, Flags, Floats, Ints, Whole
+from rootrule_service.data.dataset import Dataset
 from rootrule_service.kernels import kernel
 from rootrule_service.learn.trees.counting import Histograms
+from rootrule_service.learn.trees.multiway import (
+    assign_branches,
+    beats_chance,
+    category_table,
+    misfit,
+)
 
 TIE = 1e-9
 """Scores closer than this are equal, and the first wins."""
 
 _TABULATED = np.arange(1 << 14) * np.log2(np.maximum(np.arange(1 << 14), 1))
-_MOST_UNTESTED_BRANCHES = 4
 
 
-@dataclass(frozen=True)
 class GainRatio:
-    ordered: Flags
-    """Per column, whether it splits at a threshold."""
-    classes: int
-    min_leaf: int
+    def __init__(self, data: Dataset, min_leaf: int) -> None:
+        self._ordered = np.array([scale.is_ordered for scale in data.scales])
+        self._min_leaf = min_leaf
+        widest = data.sizes[~self._ordered].max(initial=0)
+        self._table = np.empty((widest, len(data.classes)), np.int64)
 
     def choose(self, histograms: Histograms, unit: int, branches: Codes) -> Ints:
         """The best ratio among the columns with at least the average gain."""
@@ -40,9 +45,9 @@ class GainRatio:
     def measure(self, histograms: Histograms, unit: int, branches: Codes) -> Floats:
         """The gain and the split information of each column's best split, as [2, node, column]."""
         measures = np.zeros((2, len(histograms.starts) - 1))
-        least, shift = self.min_leaf * unit, unit.bit_length() - 1
-        _measure(histograms, self.ordered, self.classes, least, shift, branches, measures)
-        return measures.reshape(2, -1, len(self.ordered))
+        least, shift = self._min_leaf * unit, unit.bit_length() - 1
+        _measure(histograms, self._ordered, self._table, least, shift, branches, measures)
+        return measures.reshape(2, -1, len(self._ordered))
 
 
 @kernel
@@ -59,13 +64,13 @@ def _x_log_x(parts: Whole, shift: int) -> float:
 def _measure(
     histograms: Histograms,
     ordered: Flags,
-    classes: int,
+    table: Ints,
     least: int,
     shift: int,
     branches: Codes,
     measures: Floats,
 ) -> None:
-    starts = histograms.starts
+    starts, classes = histograms.starts, table.shape[1]
     totals, left = np.empty(classes, np.int64), np.empty(classes, np.int64)
     terms = np.empty(classes)
     for at in range(len(starts) - 1):
@@ -82,18 +87,26 @@ def _measure(
         if known < 2 * least:
             continue
 
+        before, present = _x_log_x(known, shift), 0
+        for total in totals:
+            before -= _x_log_x(total, shift)
+            present += total > 0
         if ordered[at % len(ordered)]:
             after, sizes = _best_threshold(
                 codes, labels, weights, totals, left, terms, least, shift, branches[start:end]
             )
+            real = beats_chance(2 * math.log(2) * (before - after), present - 1)
         else:
-            after, sizes = _by_category(
-                codes, labels, weights, totals, least, shift, branches[start:end]
-            )
-        if after < math.inf:
-            before = _x_log_x(known, shift)
-            for total in totals:
-                before -= _x_log_x(total, shift)
+            count = category_table(codes, labels, weights, table, branches[start:end])
+            chi_square = 0.0
+            for category in range(count):
+                chi_square += misfit(table[category], totals) / (1 << shift)
+            real = beats_chance(chi_square, (count - 1) * (present - 1))
+            if real:
+                after, sizes = _by_category(
+                    table[:count], totals, least, shift, branches[start:end]
+                )
+        if real:
             # Rows with no value bring no gain, and count as one more branch.
             rows = (known + missing) / (1 << shift)
             spread = _x_log_x(known + missing, shift) - sizes - _x_log_x(missing, shift)
@@ -146,81 +159,19 @@ def _best_threshold(
 
 @kernel
 def _by_category(
-    codes: Codes,
-    labels: Codes,
-    weights: Ints,
-    totals: Ints,
-    least: int,
-    shift: int,
-    branches: Codes,
+    table: Ints, totals: Ints, least: int, shift: int, branches: Codes
 ) -> tuple[float, float]:
-    """Returns the information left after the split, and the x log x sum of its sizes."""
-    table = _branch_by_category(codes, labels, weights, len(totals), least, branches)
-    if len(table) < 2 or (
-        len(table) > _MOST_UNTESTED_BRANCHES and _is_chance(table, totals, shift)
-    ):
-        return math.inf, 0.0
+    """Turns the cells' categories into branches, and returns as `_best_threshold` does."""
+    branch_of = assign_branches(table, totals, least, 1 << shift)
+    for cell in range(len(branches)):
+        branches[cell] = branch_of[branches[cell]]
+    joined = np.zeros((branch_of.max() + 1, len(totals)), np.int64)
+    for category in range(len(table)):
+        for label in range(len(totals)):
+            joined[branch_of[category], label] += table[category, label]
     sizes = class_terms = 0.0
-    for branch in range(len(table)):
-        sizes += _x_log_x(table[branch].sum(), shift)
-        for weight in table[branch]:
+    for branch in range(len(joined)):
+        sizes += _x_log_x(joined[branch].sum(), shift)
+        for weight in joined[branch]:
             class_terms += _x_log_x(weight, shift)
     return sizes - class_terms, sizes
-
-
-@kernel
-def _branch_by_category(
-    codes: Codes, labels: Codes, weights: Ints, classes: int, least: int, branches: Codes
-) -> Ints:
-    """Gives each category a branch, and returns the weights by [branch, class].
-
-    Categories lighter than `least` share the last branch. If that is still too light, they
-    join the branch whose classes are most like theirs.
-    """
-    table = np.zeros((np.int64(codes[-1]) + 1, classes), np.int64)
-    pooled = len(table) - 1
-    count = start = size = 0
-    for cell in range(len(codes)):
-        size += weights[cell]
-        if cell + 1 == len(codes) or codes[cell + 1] != codes[cell]:
-            branch = count if size >= least else pooled
-            for each in range(start, cell + 1):
-                branches[each] = branch
-                table[branch, labels[each]] += weights[each]
-            count += size >= least
-            start, size = cell + 1, 0
-
-    home, likeness = count, -1.0
-    if table[pooled].sum() < least:
-        for branch in range(count):
-            agreeing = 0.0
-            for label in range(classes):
-                agreeing += float(table[branch, label]) * table[pooled, label]
-            if agreeing / table[branch].sum() > likeness:
-                home, likeness = branch, agreeing / table[branch].sum()
-    for label in range(classes):
-        table[home, label] += table[pooled, label]
-    for cell in range(len(codes)):
-        if branches[cell] == pooled:
-            branches[cell] = home
-    return table[: max(count, home + 1)]
-
-
-@kernel
-def _is_chance(table: Ints, totals: Ints, shift: int) -> bool:
-    """Whether Pearson's chi-square is within three standard deviations of chance.
-
-    Many branches gain by chance alone, and neither the ratio nor pruning makes up for it.
-    """
-    known = totals.sum()
-    statistic, present = 0.0, 0
-    for total in totals:
-        present += total > 0
-    for branch in range(len(table)):
-        size = table[branch].sum()
-        for label in range(len(totals)):
-            if totals[label]:
-                expected = size * (totals[label] / known)
-                statistic += (table[branch, label] - expected) ** 2 / expected
-    freedom = (len(table) - 1) * (present - 1)
-    return bool(statistic / (1 << shift) <= freedom + 3 * math.sqrt(2 * freedom))

@@ -77,8 +77,9 @@ def _splits(nodes: Ints, histograms: Histograms, splitter: Splitter, unit: int) 
     columns = (len(starts) - 1) // len(nodes)
     splits = []
     for at in np.flatnonzero(chosen >= 0):
-        start, end = starts[at * columns + chosen[at] :][:2]
-        known = start + np.flatnonzero(codes[start:end])
-        node, column = int(nodes[at]), int(chosen[at])
-        splits.append(Split(node, column, codes[known], branches[known], weights[known]))
+        start, end = starts[at * columns + chosen[at] :][:2].tolist()
+        known = slice(end - np.count_nonzero(codes[start:end]), end)
+        # Copies, since a view would keep the whole batch in memory.
+        cells = codes[known].copy(), branches[known].copy(), weights[known].copy()
+        splits.append(Split(int(nodes[at]), int(chosen[at]), *cells))
     return splits

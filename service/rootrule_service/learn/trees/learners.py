@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
 from rootrule_service.data.dataset import Dataset
@@ -19,9 +17,7 @@ _FEWEST_ROWS_TO_PROTECT = 20
 
 def learn_c45(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
     min_leaf = options.min_leaf or _default_min_leaf(data)
-    ordered = np.array([scale.is_ordered for scale in data.scales])
-    splitter = GainRatio(ordered, len(data.classes), min_leaf)
-    tree = grow(data, splitter, options.max_depth, min_leaf, progress)
+    tree = grow(data, GainRatio(data, min_leaf), options.max_depth, min_leaf, progress)
     if options.prune:
         collapse(tree)
         prune_by_error(tree)
