@@ -89,7 +89,7 @@ def read_time(cell: object, zoned: bool, timezone: str | None) -> float:
 
 def microseconds(time: datetime) -> float:
     epoch = _EPOCH if time.tzinfo is None else _EPOCH.replace(tzinfo=UTC)
-    return (time - epoch) / _MICROSECOND
+    return float((time - epoch) // _MICROSECOND)
 
 
 def time_at(microseconds: float, zoned: bool) -> datetime:

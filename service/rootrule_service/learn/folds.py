@@ -8,7 +8,8 @@ from rootrule_service.data.typed import TypedColumn
 
 LATER_SHARE = 0.3
 
-_CHANCE_TWINS = 0.01
+_CHANCE_TWINS = 0.5
+_FEWEST_DISTINCT_ROWS = 50
 
 
 def assign_folds(data: Dataset, group: TypedColumn | None, folds: int) -> Ints:
@@ -50,11 +51,15 @@ def _units(data: Dataset, group: TypedColumn | None) -> Ints:
     """
     if group:
         return _group_units(group)
+    # How many equal rows a row would have by chance, were the columns independent.
     twins = float(data.rows)
     for column in range(len(data.scales)):
         twins *= ((data.class_table(column).sum(axis=1) / data.rows) ** 2).sum()
         if twins < _CHANCE_TWINS:
-            return np.unique(data.hashes, return_inverse=True)[1]
+            distinct, units = np.unique(data.hashes, return_inverse=True)
+            if len(distinct) >= _FEWEST_DISTINCT_ROWS:
+                return units
+            break
     return np.arange(data.rows)
 
 

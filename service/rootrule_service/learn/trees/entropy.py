@@ -90,7 +90,7 @@ def _measure(
         before, present = _x_log_x(known, shift), 0
         for total in totals:
             before -= _x_log_x(total, shift)
-            present += total > 0
+            present += int(total > 0)
         if ordered[at % len(ordered)]:
             after, sizes = _best_threshold(
                 codes, labels, weights, totals, left, terms, least, shift, branches[start:end]

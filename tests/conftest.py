@@ -1,0 +1,42 @@
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import rootrule
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def rr(tmp_path_factory):
+    with rootrule.local(tmp_path_factory.mktemp("store"), author="tester") as client:
+        yield client
+
+
+@pytest.fixture
+def name():
+    return f"rules-{next(_numbers)}"
+
+
+@pytest.fixture
+def train(rr, name):
+    """Trains under this test's name, on the column `y`, without estimates unless asked."""
+
+    def train(data, **options):
+        return rr.train(data, **{"target": "y", "name": name, "folds": 0} | options)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("ROOTRULE_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip("The public data sets are absent. ROOTRULE_DATA names their folder.")
+    return folder

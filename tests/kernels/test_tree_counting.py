@@ -1,0 +1,50 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from rootrule_service.learn.trees.counting import Split, TreeRows
+from tests.tables import prepared, random_table
+
+
+def cells_of(histograms, at):
+    span = slice(*histograms.starts[at : at + 2])
+    return histograms.codes[span], histograms.labels[span], histograms.weights[span]
+
+
+def split_by_value(rows, column):
+    ((_, histograms),) = rows.histograms(np.array([0]))
+    codes, _, weights = cells_of(histograms, column)
+    codes, weights = codes[codes > 0], weights[codes > 0]
+    return rows.divide([Split(0, column, codes, codes - 1, weights)])
+
+
+@pytest.mark.parametrize("size", [40, 150, 3000], ids=["sparse", "mixed", "dense"])
+@pytest.mark.parametrize("seed", range(4))
+def test_histograms_are_the_counts_of_each_nodes_rows(seed, size):
+    table = random_table(seed, size, gaps=0.1)
+    data = prepared(table.assign(a=table.a.fillna("a0"))).dataset
+    rows = TreeRows(data)
+    weights, _ = split_by_value(rows, 0)
+    for nodes, histograms in rows.histograms(np.arange(len(weights))):
+        for at, node in enumerate(nodes):
+            here = data.codes[0] == node + 1
+            for column, codes in enumerate(data.codes):
+                counted = Counter(zip(codes[here], data.labels[here], strict=True))
+                expected = [(*cell, count * rows.unit) for cell, count in sorted(counted.items())]
+                found = cells_of(histograms, at * len(data.codes) + column)
+                assert list(zip(*found, strict=True)) == expected
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_with_no_value_are_shared_by_branch_size(seed):
+    data = prepared(random_table(seed, gaps=0.3)).dataset
+    rows = TreeRows(data)
+    weights, whole = split_by_value(rows, 0)
+    table = data.class_table(0)
+    missing, known = table[0], table[1:]
+    assert (whole == known).all()
+    assert (weights.sum(axis=0) == data.class_counts * rows.unit).all()
+    shared = np.outer(known.sum(axis=1) / known.sum(), missing)
+    # Each row is off by less than one part.
+    assert (abs(weights - (known + shared) * rows.unit) <= missing).all()

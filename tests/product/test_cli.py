@@ -1,0 +1,108 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from rootrule.cli import app
+from tests.processes import run, serving
+from tests.tables import repeated, tool_faults
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs a command line in this process, in a folder that holds a.csv and b.csv."""
+    monkeypatch.chdir(tmp_path)
+    for variable in ("STORE", "SERVER", "DIAGNOSIS_SERVER", "TOKEN"):
+        monkeypatch.delenv(f"ROOTRULE_{variable}", raising=False)
+    for tool in "ab":
+        tool_faults(tool.upper()).to_csv(f"{tool}.csv", index=False)
+
+    def cli(line):
+        result = CliRunner().invoke(app, line, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout) if "--json" in line else result.stdout
+
+    return cli
+
+
+def test_the_life_of_a_rule_set_in_words(cli):
+    trained = cli("train a.csv --target y --name lots")
+    assert "tool = A" in trained
+    assert "Cross-validated" in trained
+    assert "lots@1 is live" in trained
+    assert "rules promote lots@2" in cli("train b.csv --target y --name lots")
+    assert "3 added, 3 removed" in cli("rules diff lots@1 lots@2")
+    assert "lots@production is lots@2" in cli("rules promote lots@2")
+    assert "lots@2 answered 93 records: 93 MATCHED" in cli("diagnose lots b.csv")
+    assert "100.0%" in cli("evaluate lots b.csv")
+    assert "10 to 40" in cli("describe lots")
+    assert "lots@production is lots@1" in cli("rules rollback lots")
+    assert "rollback" in cli("rules history lots")
+    assert "No version of lots was live" in cli("rules history lots --at 2020-01-01")
+    assert "production = 1" in cli("rules list")
+    assert "c45" in cli("rules list lots")
+    assert "from 93 rows of a.csv" in cli("rules show lots")
+    assert "retired" in cli("rules retire lots")
+
+
+def test_the_life_of_a_rule_set_in_json(cli):
+    options = "--method association --min-support 0.1 --keep-all --type tool=ordered --folds 2"
+    trained = cli(f"train a.csv --target y --name lots {options} --json")
+    assert trained["provenance"]["options"]["min_support"] == 0.1
+    assert trained == cli("rules show lots --json")
+    assert cli("train b.csv --target y --name lots --no-prune --json")["ref"] == "lots@2"
+    assert cli("rules promote lots@2 --json")["ref"] == "lots@2"
+    assert len(cli("diagnose lots b.csv --json")) == 93
+    assert cli("evaluate lots b.csv --json")["accuracy"] == 1
+    assert cli("describe lots --json")["fields"][0]["name"] == "tool"
+    assert cli("rules diff lots@1 lots@2 --json")["added"]
+    assert cli("rules rollback lots --json")["version"] == 1
+    assert cli("rules history lots --json")[-1]["action"] == "rollback"
+    assert cli("rules list --json")[0]["aliases"] == {"production": 1}
+    assert len(cli("rules list lots --json")) == 2
+
+
+def test_the_store_is_chosen_by_option_or_environment(cli, monkeypatch):
+    cli("--store one train a.csv --target y --name lots")
+    monkeypatch.setenv("ROOTRULE_STORE", "two")
+    assert cli("rules list --json") == []
+    assert len(cli("rules list --store one --json")) == 1
+
+
+def test_users_text_is_not_markup_or_control_codes(cli):
+    table = repeated("tool y", (5, "[/red]", "[bold]x"), (5, "a\x1b[2Jb", "c\x1b[2Jd"))
+    table.to_csv("odd.csv", index=False)
+    printed = cli("train odd.csv --target y --name odd") + cli("diagnose odd odd.csv")
+    assert "tool = [/red] → [bold]x" in printed
+    assert "\x1b" not in printed
+
+
+def test_commands_reach_a_server_with_its_token(cli, tmp_path):
+    with serving("training", tmp_path / "served", ROOTRULE_TOKEN="secret") as address:
+        command = ["train", "a.csv", "--target", "y", "--name", "lots", "--json"]
+        trained = run(*command, ROOTRULE_SERVER=address, ROOTRULE_TOKEN="secret")
+        assert json.loads(trained.stdout)["ref"] == "lots@1"
+        assert "token is missing" in run("rules", "list", "--server", address).stderr
+    assert not (tmp_path / ".rootrule").exists()
+
+
+def test_a_mistake_gives_a_short_message_and_no_traceback(cli):
+    result = run("train", "a.csv", "--target", "fault", "--name", "lots", "--json")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("Error: The table has no column 'fault'")
+    assert result.stderr.count("\n") == 1
+
+
+def test_the_demo(cli, tmp_path):
+    result = run("demo")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "simulated" in result.stdout
+    assert "MATCHED: send a crew for tree contact" in result.stdout
+    assert "INCOMPLETE" in result.stdout
+    assert not (tmp_path / ".rootrule").exists()
+
+
+def test_help_loads_no_heavy_library():
+    imported = run("--help", PYTHONPROFILEIMPORTTIME=1).stderr
+    assert "typer" in imported
+    assert not [name for name in ("numba", "pandas", "scipy", "grpc") if f" {name}\n" in imported]

@@ -1,0 +1,57 @@
+import pytest
+
+import rootrule
+from tests.processes import eventually
+from tests.tables import random_table, tool_faults
+
+
+@pytest.fixture(scope="module")
+def long_job():
+    return {"data": random_table(0, 200_000, gaps=0.2), "target": "y", "folds": 100}
+
+
+def test_progress_rises_to_the_result(rr, name):
+    seen = []
+    job = rr.start_training(random_table(0, 30_000), target="y", name=name)
+    assert job.result(on_progress=seen.append).ref == f"{name}@1"
+    progress = [info.progress for info in seen]
+    assert progress == sorted(progress)
+    assert (job.progress, job.state) == (1, rootrule.JobState.SUCCEEDED)
+    assert (rr.jobs()[0].id, rr.jobs()[0].title) == (job.id, f"train {name}")
+
+
+def test_cancelled_jobs_store_nothing_whether_running_or_queued(rr, name, long_job):
+    *running, queued = [rr.start_training(name=name, **long_job) for _ in range(3)]
+    eventually(lambda: all(job.progress > 0 for job in running))
+    assert queued.state == "queued"
+    with pytest.raises(rootrule.Timeout, match="still running"):
+        queued.result(timeout=0.01)
+    for job in (queued, *running):
+        job.cancel()
+        with pytest.raises(rootrule.Cancelled):
+            job.result()
+        assert job.state == "cancelled"
+    with pytest.raises(rootrule.NotFound):
+        rr.versions(name)
+
+
+def test_closing_the_services_stops_their_jobs(tmp_path, long_job):
+    with rootrule.local(tmp_path) as client:
+        client.start_training(name="lots", **long_job)
+    with rootrule.local(tmp_path) as client:
+        assert client.list() == []
+
+
+def test_a_repeated_request_id_gives_the_first_result_even_after_a_restart(tmp_path):
+    request = {"target": "y", "name": "lots", "request_id": "nightly-1"}
+    with rootrule.local(tmp_path) as client:
+        jobs = [client.start_training(tool_faults(), **request) for _ in range(2)]
+        first = jobs[0].result()
+        assert jobs[1].result() == first
+    with rootrule.local(tmp_path) as client:
+        assert client.train(tool_faults(), **request) == client.job("nightly-1").result() == first
+        with pytest.raises(rootrule.Conflict, match="Use a new id"):
+            client.train(tool_faults(), **request, max_depth=1)
+        assert len(client.versions("lots")) == 1
+        with pytest.raises(rootrule.NotFound, match="no job"):
+            client.job("nightly-2").result()

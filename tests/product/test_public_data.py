@@ -1,0 +1,35 @@
+"""Known answers on public data sets."""
+
+from statistics import fmean
+
+from benchmarks import accuracy
+
+
+def test_c45_on_weather(rr, train, public_data):
+    path = public_data / "tables" / "weather.csv"
+    rule_set = train(path, target="play")
+    assert [rule.conditions[0].column for rule in rule_set.rules] == ["outlook"] * 5
+    assert rr.evaluate(rule_set.ref, path).accuracy == 1
+    record = {"outlook": "rainy", "windy": True}
+    assert rr.diagnose(rule_set.ref, record).outcome == "no"
+
+
+def test_class_rules_on_titanic(train, public_data):
+    options = {"method": "association", "min_support": 0.005, "min_confidence": 0.8}
+    path = public_data / "tables" / "titanic2201.csv.gz"
+    rules = train(path, target="survived", keep_all=True, **options).rules
+    assert len(rules) == 12
+    counts = {rule.text: (rule.tp, rule.fp) for rule in rules}
+    assert counts["status = first and sex = female → yes"] == (141, 4)
+
+
+def test_c45_is_as_accurate_as_its_peers(rr, public_data):
+    results = [accuracy.ten_folds(rr, public_data, name, "c45") for name in accuracy.TABLES]
+    assert fmean(share for share, _ in results) >= 0.859
+
+
+def test_secom_is_reported_not_to_hold_over_time(train, public_data):
+    path = public_data / "tables" / "secom.csv.gz"
+    rule_set = train(path, target="label", folds=5)
+    assert not rule_set.later_period.holds
+    assert "do not hold up over time" in " ".join(rule_set.notes)

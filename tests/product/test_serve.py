@@ -1,0 +1,142 @@
+"""The services as separate processes, called as a client in any language would."""
+
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+import rootrule
+from rootrule.v1 import diagnosis_pb2, diagnosis_pb2_grpc, store_pb2, training_pb2
+from rootrule.v1.training_pb2_grpc import TrainingServiceStub
+from tests.processes import eventually, run, serving
+from tests.tables import tool_faults
+
+ON_A = {"tool": "A", "heat": 20}
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("served")
+
+
+@pytest.fixture(scope="module")
+def rr(store):
+    with (
+        serving("training", store) as training,
+        serving("diagnosis", store) as diagnosis,
+        rootrule.connect(training, diagnosis=diagnosis) as client,
+    ):
+        yield client
+
+
+def test_answers_follow_promotions_rollbacks_and_retirement(rr, train, name):
+    def answer():
+        try:
+            found = rr.diagnose(name, ON_A)
+        except rootrule.NotFound:
+            return None
+        return found.ref, found.outcome
+
+    train(tool_faults("B"))
+    assert answer() == (f"{name}@1", "good")
+    assert rr.diagnose(train(tool_faults("A")).ref, ON_A).outcome == "bad"
+    rr.promote(f"{name}@2")
+    eventually(lambda: answer() == (f"{name}@2", "bad"))
+    rr.rollback(name)
+    eventually(lambda: answer() == (f"{name}@1", "good"))
+    rr.retire(name)
+    eventually(lambda: answer() is None)
+
+
+def test_an_alias_stays_on_the_last_good_version(rr, train, name, store):
+    rr.diagnose(train(tool_faults()).ref, ON_A)
+    train(tool_faults())
+    with closing(sqlite3.connect(store / "rootrule.db", timeout=30)) as db, db:
+        db.execute("UPDATE versions SET payload = x'00' WHERE name = ? AND version = 2", [name])
+        db.execute("UPDATE aliases SET version = 2 WHERE name = ?", [name])
+    # Answering from a newer version shows that the service has caught up.
+    rr.diagnose(train(tool_faults()).ref, ON_A)
+    assert rr.diagnose(name, ON_A).ref == f"{name}@1"
+
+
+def test_many_versions_can_each_be_asked(rr, train):
+    refs = [train(tool_faults()).ref for _ in range(40)]
+    assert [rr.diagnose(ref, ON_A).ref for ref in refs * 2] == refs * 2
+
+
+def test_a_plain_grpc_client_gets_answers_and_statuses(rr, train, name):
+    train(tool_faults())
+    with grpc.insecure_channel(rr.diagnosis_address) as channel:
+        diagnose = diagnosis_pb2_grpc.DiagnosisServiceStub(channel).Diagnose
+        response = diagnose(diagnosis_pb2.DiagnoseRequest(rule_set=name, record=ON_A, id="7"))
+        assert (response.status, response.outcome) == (diagnosis_pb2.STATUS_MATCHED, "good")
+        assert (response.ref, response.id, response.rules[0].confidence) == (f"{name}@1", "7", 1)
+        for ref, code in [("absent", "NOT_FOUND"), ("", "INVALID_ARGUMENT")]:
+            with pytest.raises(grpc.RpcError) as failure:
+                diagnose(diagnosis_pb2.DiagnoseRequest(rule_set=ref, record=ON_A))
+            assert failure.value.code().name == code
+
+
+def test_a_broken_upload_is_refused(rr, name):
+    header = training_pb2.TrainRequest(header={"name": name, "options": {"target": "y"}})
+    junk = training_pb2.TrainRequest(chunk=b"no table")
+    with grpc.insecure_channel(rr.address) as channel:
+        upload = TrainingServiceStub(channel).Train
+        with pytest.raises(grpc.RpcError, match="must hold `header`"):
+            upload(iter([junk]))
+        with pytest.raises(rootrule.InvalidInput, match="not a whole Arrow IPC stream"):
+            rr.job(upload(iter([header, junk])).job.id).result()
+
+
+def test_each_role_is_healthy_and_lists_its_own_services(rr):
+    roles = {rr.address: ["RuleStore", "Training"], rr.diagnosis_address: ["Diagnosis"]}
+    for address, kinds in roles.items():
+        services = [f"rootrule.v1.{kind}Service" for kind in kinds]
+        with grpc.insecure_channel(address) as channel:
+            listed = ProtoReflectionDescriptorDatabase(channel).get_services()
+            assert sorted(name for name in listed if name.startswith("rootrule")) == services
+            for service in ["", *services]:
+                request = health_pb2.HealthCheckRequest(service=service)
+                assert health_pb2_grpc.HealthStub(channel).Check(request).status == 1
+
+
+def test_a_call_to_the_wrong_role_says_so(rr):
+    with rootrule.connect(rr.address) as client, pytest.raises(rootrule.Error, match="run apart"):
+        client.diagnose("lots", ON_A)
+
+
+def test_a_port_is_never_shared(rr, store):
+    port = rr.address.rpartition(":")[2]
+    result = run("serve", "training", "--store", store, "--training-port", port)
+    assert (result.returncode, result.stderr.split(",")[0]) == (1, f"Error: Port {port} is in use")
+
+
+def test_the_embedded_services_refuse_every_call_without_their_token(tmp_path):
+    methods = [
+        f"/{service.full_name}/{method.name}"
+        for module in (training_pb2, store_pb2, diagnosis_pb2)
+        for service in module.DESCRIPTOR.services_by_name.values()
+        for method in service.methods
+    ]
+    with rootrule.local(tmp_path) as client, grpc.insecure_channel(client.address) as channel:
+        for method in methods:
+            with pytest.raises(grpc.RpcError) as failure:
+                channel.unary_unary(method)(b"", metadata=[("authorization", "Bearer guess")])
+            assert failure.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+def test_a_diagnosis_process_loads_no_learner(store):
+    program = f"""
+import sys
+from rootrule.embedded import start
+start({str(store)!r}, training_port=None, diagnosis_port=0, token=None)
+print([name for name in sys.modules if name.startswith("rootrule_service.learn")])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -1,0 +1,47 @@
+"""Tables for tests."""
+
+import numpy as np
+import pandas as pd
+
+from rootrule.options import TrainOptions
+from rootrule.reading import read_table
+from rootrule_service.data.prepare import prepare
+from rootrule_service.progress import Progress
+
+
+def random_table(seed, rows=None, gaps=0.0, classes=None, numbers=True):
+    """Mixed columns, and a target `y` that depends on some of them."""
+    random = np.random.default_rng(seed)
+    rows = rows or int(random.integers(60, 300))
+    classes = classes or int(random.integers(2, 5))
+    columns = {name: random.integers(levels, size=rows) for name, levels in [("b", 2), ("a", 3)]}
+    columns |= {"tool": random.integers(7, size=rows), "c": random.integers(4, size=rows)}
+    x, z = random.normal(10, 3, rows).round(1), random.integers(-5, 6, rows)
+    y = columns["a"] + (columns["tool"] == 2) + (columns["b"] & (x > 10)) + (z > 2)
+    y = np.where(random.random(rows) < 0.15, random.integers(classes, size=rows), y % classes)
+    table = pd.DataFrame({name: [f"{name}{v}" for v in values] for name, values in columns.items()})
+    if numbers:
+        table = table.assign(x=x, z=z.astype(float))
+    table = table.mask(random.random(table.shape) < gaps)
+    return table.assign(y=[f"class{label}" for label in y])
+
+
+def repeated(columns, *groups):
+    """A table from (count, cell, cell, ...) groups."""
+    rows = [cells for count, *cells in groups for _ in range(count)]
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def tool_faults(bad="B", rows=30):
+    """Lots are bad on one of three tools, and when they run above 35 degrees."""
+    lots = [(tool, 10 + at % 31) for tool in "ABC" for at in range(rows + 1)]
+    table = pd.DataFrame(lots, columns=["tool", "heat"])
+    return table.assign(y=np.where((table.tool == bad) | (table.heat > 35), "bad", "good"))
+
+
+def prepared(table, **options):
+    return prepare(read_table(table), TrainOptions("y", **options), Progress())
+
+
+def records(table):
+    return table.drop(columns="y").to_dict("records")
