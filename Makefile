@@ -2,7 +2,7 @@ PYTHON ?= python3
 BUF := npx --yes @bufbuild/buf@1.76.0
 BIN := .venv/bin
 
-.PHONY: demo test lint format protos check-protos bench
+.PHONY: demo test lint format protos check-protos check-install bench
 
 demo: .venv/.has-test
 	$(BIN)/rootrule demo
@@ -21,7 +21,7 @@ format: .venv/.has-lint
 	$(BIN)/ruff check --fix
 
 bench: .venv/.has-bench
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 protos: .venv-protos/.ready
 	scripts/generate-stubs client
@@ -31,6 +31,9 @@ check-protos: .venv-protos/.ready
 	$(BUF) format --diff --exit-code protos
 	out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && scripts/generate-stubs "$$out" \
 		&& diff -r -x __pycache__ "$$out/rootrule/v1" client/rootrule/v1
+
+check-install:
+	PYTHON=$(PYTHON) scripts/check-install
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ from scipy.stats import chi2_contingency, fisher_exact
 from rootrule.measures import Counts
 from rootrule_service.learn.discretise import mdl_cuts
 from rootrule_service.learn.mining import search
-from rootrule_service.learn.mining.coverage import covered_rows, overrules_better
+from rootrule_service.learn.mining.coverage import count_rules, covered_rows, overrules_better
 from rootrule_service.learn.mining.items import find_items
 from rootrule_service.learn.mining.significance import is_enriched
 from rootrule_service.learn.mining.subrules import sub_rules
@@ -78,6 +78,9 @@ def test_sub_rules_coverage_and_overruling_are_those_of_plain_sets(seed):
         for other_at, (other, other_outcome) in enumerate(rules)
         if other < chosen and other_outcome == outcome
     }
+
+    counted = count_rules(items, found.items, found.labels)
+    np.testing.assert_array_equal(counted, [found.tp, found.fp])
 
     rows = [rows_of(table, chosen) for chosen, _ in rules]
     is_class = {name: (table.y == name).to_numpy() for name in data.classes}

@@ -110,6 +110,13 @@ def test_an_explosion_of_rules_is_refused(train):
     assert len(train(table, method="association", max_conditions=10).rules) == 60
 
 
+def test_by_default_a_search_that_is_too_large_gets_shorter_and_says_so(train, monkeypatch):
+    monkeypatch.setattr(search, "MOST_STEPS", 40_000)
+    rule_set = train(random_table(0, 300), method="association")
+    assert "since longer ones are too many" in rule_set.notes[0]
+    assert max(len(rule.conditions) for rule in rule_set.rules) < 4
+
+
 def test_noise_gets_no_association_rules(train):
     shuffled = (
         random_table(seed).assign(y=lambda t, s=seed: t.y.sample(frac=1, random_state=s).array)

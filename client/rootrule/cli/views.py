@@ -1,5 +1,6 @@
 """Rule sets, scores and answers as the terminal shows them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -43,8 +44,13 @@ def print_rule_set(rule_set: RuleSet, limit: int) -> None:
 
 
 def print_rules(rules: Sequence[Rule], limit: int) -> None:
-    """When there are too many, those that are right most often, still in their order."""
-    widest = sorted(range(len(rules)), key=lambda at: -rules[at].tp)[: limit or None]
+    """When there are too many, the widest of each outcome in turn, still in their order."""
+    taken = Counter[str]()
+    turn = {}
+    for at in sorted(range(len(rules)), key=lambda at: -rules[at].tp):
+        turn[at] = taken[rules[at].outcome]
+        taken[rules[at].outcome] += 1
+    widest = sorted(turn, key=turn.__getitem__)[: limit or None]
     print_table(
         ["#>", "If", "Then", "Right>", "Of>", "Conf.>", "Lift>"],
         (
@@ -54,7 +60,7 @@ def print_rules(rules: Sequence[Rule], limit: int) -> None:
         ),
     )
     if len(widest) < len(rules):
-        say(f"These are the {limit} widest of {len(rules):,} rules. --limit 0 prints all.")
+        say(f"These are {limit} of {len(rules):,}, each outcome's widest. --limit 0 prints all.")
 
 
 def print_scores(title: str, rows: Sequence[tuple[str, Scores]]) -> None:

@@ -1,6 +1,5 @@
 """Finds columns that nearly give the target away."""
 
-import numpy as np
 
 from rootrule.errors import shown
 from rootrule_service.data.dataset import Dataset
@@ -29,14 +28,14 @@ def leak_notes(data: Dataset) -> list[str]:
 def _errors_alone(data: Dataset, column: int) -> int:
     """Of answering each value's commonest class. Being missing counts as a value.
 
-    A value seen once is always right about itself, so it is judged by its neighbour on an
-    ordered scale, and by the base rate otherwise.
+    A rare value is always right about itself. So on an ordered scale each change of answer counts
+    as an error, and among categories each lone row that is not of the commonest class.
     """
     table = data.class_table(column)
     table = table[table.any(axis=1)]
-    rows, answers = table.sum(axis=1), table.argmax(axis=1)
-    guesses = np.full_like(answers, data.class_counts.argmax())
+    answers = table.argmax(axis=1)
     if data.scales[column].is_ordered:
-        guesses = np.append(answers[1:2], answers[:-1])[: len(answers)]
-    unsupported = np.count_nonzero((rows == 1) & (answers != guesses))
-    return int(data.rows - table.max(axis=1).sum() + unsupported)
+        unsupported = answers[1:] != answers[:-1]
+    else:
+        unsupported = (table.sum(axis=1) == 1) & (answers != data.class_counts.argmax())
+    return int(data.rows - table.max(axis=1).sum() + unsupported.sum())

@@ -32,7 +32,7 @@ METHODS = {
             "min_confidence": 0.5,
             "min_lift": None,
             "max_false_positive_rate": None,
-            "max_conditions": 4,
+            "max_conditions": None,
             "max_rules": None,
             "keep_all": False,
         },

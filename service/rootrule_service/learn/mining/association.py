@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rootrule.errors import LimitExceeded
 from rootrule.measures import Counts
 from rootrule.options import TrainOptions
 from rootrule.rule_set import Combiner, RuleSet
@@ -16,12 +17,12 @@ from rootrule_service.data.dataset import Dataset
 from rootrule_service.learn.mining.coverage import covered_rows, overrules_better
 from rootrule_service.learn.mining.items import Items, find_items
 from rootrule_service.learn.mining.search import Found, mine
-from rootrule_service.learn.mining.significance import improves_on_simpler, is_enriched
+from rootrule_service.learn.mining.significance import is_significant
 from rootrule_service.progress import Progress
 
-_FALSE_FINDING_RATE = 0.05
 _DEFAULT_CLASS_SHARE = 0.02
 _DEFAULT_FEWEST_ROWS = 3
+_DEFAULT_MAX_CONDITIONS = 4
 _DEFAULT_MAX_RULES = 1000
 
 Filter = tuple[str, Callable[[Found], Flags]]
@@ -29,26 +30,17 @@ Filter = tuple[str, Callable[[Found], Flags]]
 
 
 def learn_association(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
-    assert options.min_confidence is not None
-    assert options.max_conditions is not None
     least = _least_rows(data, options.min_support)
     items = find_items(data, least, progress.part(0, 0.1))
-    rules, searched = mine(
-        items,
-        least,
-        options.min_confidence,
-        options.max_conditions,
-        not options.keep_all,
-        progress.part(0.1, 0.9),
-    )
+    rules, searched, notes = _mine_within_limits(items, least, options, progress.part(0.1, 0.9))
 
     unmet = f"reaches min_confidence {options.min_confidence:g}"
     if not searched:
         unmet = f"reaches min_support, which takes {least.min():,} rows of one class"
-    for requirement, test in _filters(data, options, searched):
+    for requirement, test in _filters(data, items, options, searched):
         if len(rules.tp):
             rules, unmet = rules.take(np.flatnonzero(test(rules))), requirement
-    notes = [] if len(rules.tp) else [f"No rule was found: none {unmet}."]
+    notes += [] if len(rules.tp) else [f"No rule was found: none {unmet}."]
 
     rules = _ranked(rules, data)
     most = options.max_rules or (len(rules.tp) if options.keep_all else _DEFAULT_MAX_RULES)
@@ -68,6 +60,27 @@ def learn_association(data: Dataset, options: TrainOptions, progress: Progress) 
     )
 
 
+def _mine_within_limits(
+    items: Items, least: Ints, options: TrainOptions, progress: Progress
+) -> tuple[Found, int, list[str]]:
+    """Unless the user chose the length or wants all rules, a search too large gets shorter."""
+    assert options.min_confidence is not None
+    conditions = options.max_conditions or _DEFAULT_MAX_CONDITIONS
+    notes: list[str] = []
+    while True:
+        try:
+            found, searched = mine(
+                items, least, options.min_confidence, conditions, not options.keep_all, progress
+            )
+        except LimitExceeded:
+            if options.max_conditions or options.keep_all or conditions == 1:
+                raise
+            conditions -= 1
+            notes = [f"Rules have at most {conditions} conditions, since longer ones are too many."]
+        else:
+            return found, searched, notes
+
+
 def _least_rows(data: Dataset, min_support: float | None) -> Ints:
     """Per class, the rows that a rule needs. By default a share of the class, however rare."""
     if min_support is None:
@@ -83,7 +96,7 @@ def _counts(rules: Found, data: Dataset) -> Counts[Any]:
     return Counts(rules.tp, rules.fp, fn, data.rows - rules.tp - rules.fp - fn)
 
 
-def _filters(data: Dataset, options: TrainOptions, searched: int) -> Iterator[Filter]:
+def _filters(data: Dataset, items: Items, options: TrainOptions, searched: int) -> Iterator[Filter]:
     if (lift := options.min_lift) is not None:
         yield f"has a lift above min_lift {lift:g}", lambda found: _counts(found, data).lift > lift
     if (rate := options.max_false_positive_rate) is not None:
@@ -92,12 +105,9 @@ def _filters(data: Dataset, options: TrainOptions, searched: int) -> Iterator[Fi
             lambda found: _counts(found, data).false_positive_rate < rate,
         )
     if not options.keep_all:
-        level = _FALSE_FINDING_RATE / max(searched, 1)
         yield (
             f"is significant, given that {searched:,} were tried (keep_all skips this test)",
-            lambda found: (
-                improves_on_simpler(found, level) & is_enriched(_counts(found, data), level)
-            ),
+            lambda found: is_significant(found, _counts(found, data), items, searched),
         )
 
 

@@ -19,6 +19,13 @@ def covered_rows(items: Items, rules: Found) -> Ints:
     return _covered(items.bits, items.class_starts, rules.items[adds_rows])
 
 
+def count_rules(items: Items, chosen: Indices, labels: Indices) -> tuple[Ints, Ints]:
+    """The tp and fp of rules given as in `Found`, each with at least one item."""
+    tp, covered = np.empty((2, len(labels)), np.int64)
+    _count_rules(items.bits, items.class_starts, chosen, labels, tp, covered)
+    return tp, covered - tp
+
+
 def overrules_better(items: Items, ranked: Found) -> Flags:
     """Which rules outrank a rule of another class that is clearly right where both fire.
 
@@ -43,6 +50,18 @@ def _count(rows: Words) -> int:
     for word in range(len(rows)):
         count += count_ones(rows[word])
     return count
+
+
+@kernel
+def _count_rules(
+    bits: Words, class_starts: Ints, rules: Indices, labels: Indices, tp: Ints, covered: Ints
+) -> None:
+    rows = np.empty(bits.shape[1], np.uint64)
+    for at in range(len(rules)):
+        rows[:] = ~np.uint64(0)
+        _rows_of(bits, rules[at], 0, rows)
+        tp[at] = _count(rows[class_starts[labels[at]] : class_starts[labels[at] + 1]])
+        covered[at] = _count(rows)
 
 
 @kernel

@@ -1,15 +1,20 @@
 """Keeps the rules that say more than chance, and more than their simpler forms."""
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from rootrule.measures import Counts
-from rootrule_service.arrays import Flags, Floats
+from rootrule_service.arrays import Flags, Floats, Ints
+from rootrule_service.kernels import kernel
+from rootrule_service.learn.mining.coverage import count_rules
+from rootrule_service.learn.mining.items import Items
 from rootrule_service.learn.mining.search import Found
 from rootrule_service.learn.mining.subrules import sub_rules
 
+_FALSE_FINDING_RATE = 0.05
 _SMALL_EXPECTED_COUNT = 100
 
 
@@ -22,20 +27,54 @@ def is_enriched(table: Counts[Any], level: float) -> Flags:
     outcomes, rows = table.tp + table.fn, table.rows
     fewest = np.minimum(table.covered, rows - table.covered) * np.minimum(outcomes, rows - outcomes)
     small = (p_values <= level) & (fewest < _SMALL_EXPECTED_COUNT * rows)
-    if small.any():
-        from scipy.stats import hypergeom
-
-        cases = np.array([table.tp - 1, rows, outcomes, table.covered])[:, small]
-        distinct, position = np.unique(cases, axis=1, return_inverse=True)
-        p_values[small] = hypergeom.sf(*distinct)[position.ravel()]
+    cases = (table.tp[small], rows[small], outcomes[small], table.covered[small])
+    p_values[small] = _fisher(*cases)
     return p_values <= level
 
 
-def improves_on_simpler(rules: Found, level: float) -> Flags:
-    """Whether each rule is significantly more confident than all its sub-rules in the list."""
+@kernel
+def _fisher(hits: Ints, rows: Ints, outcomes: Ints, covered: Ints) -> Floats:
+    """The hypergeometric tail from `hits` up, for hits above their expected number.
+
+    scipy's takes a hundred times as long, and a search can leave a million rules to test.
+    """
+    tails = np.zeros(len(hits))
+    for at in range(len(hits)):
+        tp, fp, fn = hits[at], covered[at] - hits[at], outcomes[at] - hits[at]
+        tn = rows[at] - tp - fp - fn
+        term = math.exp(_log_ways(tp, fp) + _log_ways(fn, tn) - _log_ways(tp + fn, fp + tn))
+        while term > 1e-12 * tails[at]:
+            tails[at] += term
+            term *= fp / (tp + 1) * fn / (tn + 1)
+            tp, fp, fn, tn = tp + 1, fp - 1, fn - 1, tn + 1
+    return tails
+
+
+@kernel
+def _log_ways(chosen: int, left: int) -> float:
+    return math.lgamma(chosen + left + 1) - math.lgamma(chosen + 1) - math.lgamma(left + 1)
+
+
+def is_significant(rules: Found, table: Counts[Any], items: Items, searched: int) -> Flags:
+    """Whether each rule beats the base rate, its listed sub-rules, and itself less any condition.
+
+    The first two tests pay for the whole search, and the last for the choice of one condition.
+    """
+    level = _FALSE_FINDING_RATE / searched
     improves = np.ones(len(rules.tp), np.bool_)
-    for rule, simpler in sub_rules(rules, improves):
-        tp, fp = rules.tp[rule], rules.fp[rule]
-        within = Counts(tp, fp, rules.tp[simpler] - tp, rules.fp[simpler] - fp)
-        improves[rule] = is_enriched(within, level)
+
+    def compare(chosen: Ints, simpler_tp: Ints, simpler_fp: Ints, level: float) -> None:
+        tp, fp = rules.tp[chosen], rules.fp[chosen]
+        improves[chosen] = is_enriched(Counts(tp, fp, simpler_tp - tp, simpler_fp - fp), level)
+
+    for chosen, simpler in sub_rules(rules, improves):
+        compare(chosen, rules.tp[simpler], rules.fp[simpler], level)
+    improves &= is_enriched(table, level)
+    lengths = (rules.items >= 0).sum(axis=1)
+    for place in range(lengths.max(initial=0)):
+        chosen = np.flatnonzero(improves & (lengths > max(place, 1)))
+        shorter = rules.items[chosen]
+        shorter[:, place] = -1
+        counts = count_rules(items, shorter, rules.labels[chosen])
+        compare(chosen, *counts, _FALSE_FINDING_RATE / len(items.conditions))
     return improves
