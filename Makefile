@@ -17,8 +17,9 @@ lint: .venv/.has-lint
 	$(BIN)/lint-imports
 
 format: .venv/.has-lint
+	$(BIN)/ruff check --fix --exit-zero --silent
 	$(BIN)/ruff format
-	$(BIN)/ruff check --fix
+	$(BIN)/ruff check
 
 bench: .venv/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)

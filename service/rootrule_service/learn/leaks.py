@@ -1,6 +1,5 @@
 """Finds columns that nearly give the target away."""
 
-
 from rootrule.errors import shown
 from rootrule_service.data.dataset import Dataset
 
