@@ -50,7 +50,7 @@ def test_a_ranked_list(train, seed):
 @pytest.mark.parametrize("method", ["c45", "association"])
 @pytest.mark.parametrize("seed", range(6))
 def test_stored_counts_are_of_the_rows_that_meet_the_printed_conditions(rr, train, method, seed):
-    table = random_table(seed, 300, gaps=0.05 * seed)
+    table = random_table(seed, 900, gaps=0.05 * seed)
     rule_set = train(table, method=method)
     assert rule_set.rules
     for rule in rule_set.rules:
