@@ -6,7 +6,7 @@ import numpy as np
 
 from rootrule.reading import read_table
 
-METHODS = ["c45"]
+METHODS = ["c45", "cart", "chaid", "id3"]
 
 # The columns to leave out: ids, and those that give the target away.
 TABLES = {

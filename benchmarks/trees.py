@@ -5,7 +5,7 @@ import ydf
 from benchmarks.timing import side_by_side
 from benchmarks.workloads import faults
 
-METHODS = ["c45"]
+METHODS = ["c45", "cart", "chaid"]
 
 
 def run(client, arguments):

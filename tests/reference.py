@@ -84,25 +84,30 @@ def class_rules(table, least_rows, confidence, most_conditions):
     }
 
 
-def tree_probabilities(rule_set, record, node=0):
+def tree_probabilities(rule_set, record, node=0, blended=False):
     """Per class. Blends the branches for a missing value, and stops where no branch fits."""
     tree = rule_set.tree
     children = [at for at, child in enumerate(tree) if child.parent == node]
     for child in children:
         if holds(tree[child].condition, record.get(tree[child].condition.column)):
-            return tree_probabilities(rule_set, record, child)
+            return tree_probabilities(rule_set, record, child, blended)
     if children and pd.isna(record.get(tree[children[0]].condition.column)):
         parts = [
             [
                 probability * sum(tree[child].weights) / sum(tree[node].weights)
-                for probability in tree_probabilities(rule_set, record, child)
+                for probability in tree_probabilities(rule_set, record, child, True)
             ]
             for child in children
         ]
         return [sum(column) for column in zip(*parts, strict=True)]
-    own, parent = tree[node].weights, tree[tree[node].parent or 0].weights
-    prior = [(weight + 1 / len(own)) / (sum(parent) + 1) for weight in parent]
-    return [(weight + extra) / (sum(own) + 1) for weight, extra in zip(own, prior, strict=True)]
+
+    def leaning(counts, prior):
+        return [(count + p) / (sum(counts) + 1) for count, p in zip(counts, prior, strict=True)]
+
+    classes = len(tree[node].weights)
+    parent = leaning(tree[tree[node].parent or 0].weights, [1 / classes] * classes)
+    shared = leaning(tree[node].weights, parent)
+    return shared if blended else leaning(tree[node].evidence[0].whole, shared)
 
 
 def best_rule_answer(rule_set, record):

@@ -5,7 +5,9 @@ import pandas as pd
 
 from rootrule.options import TrainOptions
 from rootrule.reading import read_table
-from rootrule_service.data.prepare import prepare
+from rootrule_service.data.prepare import encode, prepare
+from rootrule_service.learn.trees.counting import TreeRows
+from rootrule_service.learn.trees.grower import Grower
 from rootrule_service.progress import Progress
 
 
@@ -39,8 +41,23 @@ def tool_faults(bad="B", rows=30):
     return table.assign(y=np.where((table.tool == bad) | (table.heat > 35), "bad", "good"))
 
 
-def prepared(table, **options):
-    return prepare(read_table(table), TrainOptions("y", **options), Progress())
+def numeric_table(seed, rows=200, gaps=0.0):
+    """As `random_table`, with a number for `y`."""
+    table = random_table(seed, rows, gaps, classes=4)
+    noise = np.random.default_rng(seed).normal(size=rows)
+    return table.assign(y=90 + 2 * table.y.str[-1].astype(int) + noise)
+
+
+def encoded(table, **options):
+    return encode(prepare(read_table(table), TrainOptions("y", **options), Progress()), Progress())
+
+
+def root_cells(data, min_leaf=2):
+    """What a splitter is shown at the root."""
+    grower = Grower(None, None, min_leaf, np.ones(len(data.classes)))
+    rows = TreeRows(data, squares=True)
+    ((_, histograms),) = rows.histograms(np.array([0]))
+    return grower.cells(histograms, rows, rows.weigh()[0]), grower.layout(data)
 
 
 def records(table):

@@ -18,9 +18,9 @@ from rootrule.errors import (
     Unauthenticated,
     Unavailable,
 )
-from rootrule.evaluation import Evaluation, LaterPeriod, Scores
+from rootrule.evaluation import Evaluation, LaterPeriod, NumericEvaluation, NumericScores, Scores
 from rootrule.rule_set import Combiner, RuleSet
-from rootrule.rules import Condition, Rule
+from rootrule.rules import Condition, NumericRule, Rule
 from rootrule.schema import Column, ColumnType, Description, Schema
 from rootrule.versions import Action, Diff, Event, NameInfo, VersionInfo
 
@@ -65,6 +65,9 @@ __all__ = [
     "LimitExceeded",
     "NameInfo",
     "NotFound",
+    "NumericEvaluation",
+    "NumericRule",
+    "NumericScores",
     "Refused",
     "Rule",
     "RuleSet",

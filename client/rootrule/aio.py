@@ -92,6 +92,9 @@ class AsyncClient:
             raise failures[0]
 
     async def diagnose_table(self, ref: str, data: Any) -> pd.DataFrame:
+        if diagnosing.is_uneven(data):
+            exact = (await self.describe(ref)).ref
+            return diagnosing.frame_of([a async for a in self.diagnose_stream(exact, data)], exact)
         requests = await asyncio.to_thread(diagnosing.table_requests, ref, data)
         with translated(self.address):
             call = self._stub.DiagnoseTable(requests, metadata=self._metadata)

@@ -39,6 +39,10 @@ def translated(address: str) -> Iterator[None]:
         yield
     except grpc.RpcError as failure:
         raise _error(failure.code(), failure.details() or "", address) from None
+    except (ValueError, grpc.aio.UsageError) as failure:
+        if "closed" not in str(failure):
+            raise
+        raise Unavailable("This client is closed. Use it inside its `with` block.") from None
 
 
 def _error(code: grpc.StatusCode, details: str, address: str) -> Error:

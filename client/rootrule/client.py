@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import builtins
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
@@ -17,9 +16,9 @@ from rootrule import diagnosing
 from rootrule.channel import CHANNEL_OPTIONS, DEFAULT_TIMEOUT, call_metadata, translated
 from rootrule.diagnosis import Diagnosis
 from rootrule.errors import Error, InvalidInput, shown
-from rootrule.evaluation import Evaluation, Scores
+from rootrule.evaluation import Evaluation, NumericEvaluation
 from rootrule.jobs import Job, JobInfo, OnProgress
-from rootrule.options import Options, TrainOptions
+from rootrule.options import Options, ReadingOptions, ScreenOptions, TrainOptions
 from rootrule.rule_set import RuleSet
 from rootrule.schema import Description
 from rootrule.v1 import diagnosis_pb2, rule_set_pb2, store_pb2, training_pb2
@@ -28,6 +27,7 @@ from rootrule.v1.store_pb2_grpc import RuleStoreServiceStub
 from rootrule.v1.training_pb2_grpc import TrainingServiceStub
 from rootrule.versions import Diff, Event, NameInfo, VersionInfo
 from rootrule.wire import rule_sets
+from rootrule.wire.evaluations import evaluation_from
 from rootrule.wire.messages import from_message, to_message
 from rootrule.wire.records import Record, diagnose_request, diagnosis_from
 
@@ -128,15 +128,66 @@ class Client:
         header = training_pb2.TrainHeader(
             request_id=str(request_id or uuid.uuid4()),
             name=str(name),
-            options=to_message(
-                TrainOptions.from_keywords(target, options), rule_set_pb2.TrainOptions
-            ),
+            options=_options(target, options, Options),
             source=source_name(data),
         )
         job = self._upload(self._training.Train, training_pb2.TrainRequest, data, header=header)
-        return self._job(job.id, lambda ended: self.get(ended.ref))
+        return self.job(job.id)
 
-    def evaluate(self, ref: str, data: Any, *, on_progress: OnProgress | None = None) -> Evaluation:
+    def merge(
+        self,
+        refs: Sequence[str],
+        *,
+        name: str,
+        validation: Any = None,
+        vote: str | None = None,
+        request_id: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> RuleSet:
+        """Merges stored trees, and stores the result as the next version of `name`.
+
+        With `validation`, a table that holds the true outcomes, options that don't help are
+        pruned. `vote` is "pooled" or "strong".
+        """
+        header = training_pb2.MergeHeader(
+            request_id=str(request_id or uuid.uuid4()),
+            name=str(name),
+            refs=[refs] if isinstance(refs, str) else map(str, refs),
+            vote=str(vote or ""),
+        )
+        request = training_pb2.MergeRequest
+        if validation is None:
+            job = self._call(self._training.Merge, iter([request(header=header)])).job
+        else:
+            job = self._upload(self._training.Merge, request, validation, header=header)
+        return _wait(self.job(job.id), on_progress)
+
+    def profile(
+        self, data: Any, *, on_progress: OnProgress | None = None, **options: Unpack[ReadingOptions]
+    ) -> pd.DataFrame:
+        """A row per column: its type, distribution, gaps and outliers. See `.attrs["notes"]`."""
+        message = _options("", options, ReadingOptions)
+        job = self._upload(
+            self._training.Profile, training_pb2.ProfileRequest, data, options=message
+        )
+        return _wait(self._job(job.id, _findings), on_progress)
+
+    def screen(
+        self,
+        data: Any,
+        *,
+        target: str,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[ScreenOptions],
+    ) -> pd.DataFrame:
+        """Tests each column against the target, strongest first. See `.attrs["notes"]`."""
+        message = _options(target, options, ScreenOptions)
+        job = self._upload(self._training.Screen, training_pb2.ScreenRequest, data, options=message)
+        return _wait(self._job(job.id, _findings), on_progress)
+
+    def evaluate(
+        self, ref: str, data: Any, *, on_progress: OnProgress | None = None
+    ) -> Evaluation | NumericEvaluation:
         """Scores a version on a table that holds the true outcomes."""
         request = training_pb2.EvaluateRequest
         job = self._upload(self._training.Evaluate, request, data, rule_set=str(ref))
@@ -179,6 +230,9 @@ class Client:
 
     def diagnose_table(self, ref: str, data: Any) -> pd.DataFrame:
         """A row per record, in order: status, outcome, probability, rule, rule_text, notes, ref."""
+        if diagnosing.is_uneven(data):
+            exact = self.describe(ref).ref
+            return diagnosing.frame_of(self.diagnose_stream(exact, data), exact)
         requests = diagnosing.table_requests(ref, data)
         with translated(self.diagnosis_address):
             responses = self._diagnosis.DiagnoseTable(requests, metadata=self._metadata)
@@ -281,16 +335,21 @@ class Client:
     def _job(self, id: str, collect: Callable[[training_pb2.Job], T]) -> Job[T]:
         return Job(id, self._training, self.address, self._metadata, collect)
 
-    def _evaluation(self, job: training_pb2.Job) -> Evaluation:
-        result = job.evaluation
-        scores = from_message(result.scores, Scores)
-        tables, rules = scores.by_class, []
-        for rule, tp, fp in zip(self.get(result.ref).rules, result.tp, result.fp, strict=True):
-            table = tables[rule.outcome]
-            fn, tn = int(table.tp + table.fn) - tp, int(table.fp + table.tn) - fp
-            rules.append(replace(rule, tp=tp, fp=fp, fn=fn, tn=tn))
-        notes = builtins.list(result.notes)
-        return Evaluation(**vars(scores), ref=result.ref, rules=rules, notes=notes)
+    def _evaluation(self, job: training_pb2.Job) -> Evaluation | NumericEvaluation:
+        return evaluation_from(job.evaluation, self.get(job.evaluation.ref))
+
+
+def _options(target: str, keywords: Mapping[str, Any], allowed: type) -> rule_set_pb2.TrainOptions:
+    options = TrainOptions.from_keywords(target, keywords, allowed)
+    return to_message(options, rule_set_pb2.TrainOptions)
+
+
+def _findings(job: training_pb2.Job) -> pd.DataFrame:
+    from rootrule.wire.tables import table_from
+
+    frame: pd.DataFrame = table_from(job.findings.table).to_pandas()
+    frame.attrs["notes"] = list(job.findings.notes)
+    return frame
 
 
 def _wait(job: Job[T], on_progress: OnProgress | None) -> T:

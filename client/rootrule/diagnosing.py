@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from rootrule.diagnosis import Diagnosis
 from rootrule.errors import InvalidInput
 from rootrule.v1 import diagnosis_pb2 as pb
-from rootrule.wire.chunks import MESSAGE_BYTES
 from rootrule.wire.records import Record, diagnose_request, diagnosis_from, error_response
 
 if TYPE_CHECKING:
@@ -33,8 +33,34 @@ def answer_frame(responses: Iterable[pb.DiagnoseTableResponse], data: Any) -> pd
     table = table_from(b"".join(response.chunk for response in responses))
     frame: pd.DataFrame = table.to_pandas()
     # Categories save room on the wire, but refuse comparison with a user's own.
-    frame = frame.astype({name: "str" for name in frame if name != "probability"})
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
     return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
+
+def is_uneven(data: Any) -> bool:
+    """Whether a list's records differ in their fields, so that each must be judged by itself."""
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    fields = [set(record.keys()) if hasattr(record, "keys") else None for record in data]
+    return not fields[0] or fields.count(fields[0]) < len(fields)
+
+
+def frame_of(answers: Iterable[Diagnosis], ref: str) -> pd.DataFrame:
+    """As `answer_frame` would give it."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            "status": answer.status.value,
+            "outcome": answer.outcome,
+            "probability": math.nan if answer.probability is None else answer.probability,
+            "rule": answer.rules[0].id if answer.rules else "",
+            "rule_text": answer.rules[0].text if answer.rules else "",
+            "notes": " ".join(answer.notes),
+            "ref": ref,
+        }
+        for answer in answers
+    )
 
 
 class RecordStream:
@@ -53,8 +79,6 @@ class RecordStream:
         self._sent += 1
         try:
             request = diagnose_request(self._ref, record, id)
-            if request.ByteSize() > MESSAGE_BYTES:
-                raise InvalidInput("The record is larger than 4 MB. Send only the needed fields.")
         except InvalidInput as error:
             self._unsent[id] = str(error)
             request = pb.DiagnoseRequest(rule_set=self._ref, id=id)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from rootrule.rules import Rule
+from rootrule.rules import AnyRule
 
 
 class Status(StrEnum):
@@ -28,12 +28,13 @@ class Candidate(NamedTuple):
 @dataclass(frozen=True)
 class Diagnosis:
     status: Status
-    outcome: str | None
+    outcome: str | float | None
     """The best guess. None under `Status.ERROR`."""
-    probability: float
+    probability: float | None
+    """None for a numeric target, and under `Status.ERROR`."""
     candidates: list[Candidate]
     """Up to 10 outcomes, likeliest first."""
-    rules: list[Rule]
+    rules: list[AnyRule]
     """Up to 100 of the rules that fired, the deciding one first."""
     fired: int
     """How many rules fired in all."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from rootrule.measures import Counts, share
-from rootrule.rules import Rule
+from rootrule.rules import NumericRule, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,6 +72,15 @@ class Scores:
 
         return pd.DataFrame.from_dict(self._class_figures(), orient="index")
 
+    def recount(self, rules: Iterable[Rule], tp: Iterable[int], fp: Iterable[int]) -> list[Rule]:
+        """The rules with these counts on the scored rows."""
+        tables = self.by_class
+        return [
+            replace(rule, tp=tp, fp=fp, fn=int(t.tp + t.fn) - tp, tn=int(t.fp + t.tn) - fp)
+            for rule, tp, fp in zip(rules, tp, fp, strict=True)
+            for t in [tables[rule.outcome]]
+        ]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "rows": self.rows,
@@ -101,12 +111,37 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class NumericScores:
+    """The errors of predicting a number."""
+
+    rows: int
+    rmse: float
+    mae: float
+    base_rmse: float
+    """The error of always answering the mean."""
+    default: int
+    incomplete: int
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the variance that is explained. Below 0, the mean does better."""
+        return 1 - (self.rmse / self.base_rmse) ** 2 if self.base_rmse else 0.0
+
+    def to_dict(self) -> dict[str, Any]:
+        names = [*(each.name for each in fields(NumericScores)), "r_squared"]
+        return {name: getattr(self, name) for name in names}
+
+
+AnyScores = Scores | NumericScores
+
+
+@dataclass(frozen=True)
 class LaterPeriod:
     """The latest rows, scored by rules learned from the earlier ones."""
 
     column: str
     start: str
-    scores: Scores
+    scores: Scores | NumericScores
     holds: bool
 
     def to_dict(self) -> dict[str, Any]:
@@ -124,5 +159,21 @@ class Evaluation(Scores):
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        rules = [rule.to_dict() for rule in self.rules]
-        return {"ref": self.ref} | super().to_dict() | {"rules": rules, "notes": self.notes}
+        return _with_rules(self, super().to_dict())
+
+
+@dataclass(frozen=True)
+class NumericEvaluation(NumericScores):
+    """How a stored version with a numeric target did on a table."""
+
+    ref: str
+    rules: list[NumericRule]
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return _with_rules(self, super().to_dict())
+
+
+def _with_rules(result: Evaluation | NumericEvaluation, scores: dict[str, Any]) -> dict[str, Any]:
+    rules = [rule.to_dict() for rule in result.rules]
+    return {"ref": result.ref, **scores, "rules": rules, "notes": result.notes}

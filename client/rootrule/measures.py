@@ -1,7 +1,9 @@
-"""Every measure of a rule, from its four counts."""
+"""Every measure of a rule: from its four counts, or from the spread of a numeric target."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 N = TypeVar("N", bound=Any)
 """A number, or a numpy array of them."""
@@ -72,3 +74,26 @@ class Counts(Generic[N]):
         tp, fp, fn, tn = self.tp * 1.0, self.fp * 1.0, self.fn * 1.0, self.tn * 1.0
         margins = (tp + fp) * (fn + tn) * (tp + fn) * (fp + tn)
         return share(self.rows * (tp * tn - fp * fn) ** 2, margins)
+
+
+class Spread(NamedTuple):
+    """A numeric target's values over some rows."""
+
+    count: float  # type: ignore[assignment]
+    mean: float
+    deviation: float
+    """The root of the mean squared distance from the mean."""
+
+    def without(self, part: "Spread") -> "Spread":
+        return pooled([self, part._replace(count=-part.count)])
+
+
+def pooled(parts: Iterable[Spread]) -> Spread:
+    """Of all their rows together."""
+    parts = list(parts)
+    count = math.fsum(part.count for part in parts)
+    if count <= 0:
+        return Spread(0, 0, 0)
+    mean = math.fsum(part.count * part.mean for part in parts) / count
+    squares = math.fsum(p.count * (p.deviation**2 + (p.mean - mean) ** 2) for p in parts)
+    return Spread(count, mean, math.sqrt(max(squares, 0) / count))

@@ -1,28 +1,58 @@
 """The options of `train`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
 from rootrule.errors import InvalidInput, shown, suggestion
 
+Markers = Sequence[object] | Mapping[str, Sequence[object]]
+"""Cells, for every column or by column."""
 
-class Options(TypedDict, total=False):
-    """The keywords that `train` takes beside `target` and `name`; docs/training.md has each."""
+EVERY_COLUMN = "*"
 
-    method: str | None
+
+class ReadingOptions(TypedDict, total=False):
+    """The keywords for reading columns; docs/tables.md has each."""
+
     ignore: Sequence[str]
-    keep: Sequence[str]
     types: Mapping[str, str]
     order: Mapping[str, Sequence[str]]
     case_sensitive: Sequence[str]
     timezone: str | None
+    missing: Markers
+    not_applicable: Markers
+
+
+class ScreenOptions(ReadingOptions, total=False):
+    """The keywords that `screen` takes beside `target`."""
+
+    keep: Sequence[str]
     group: str | None
+    outliers: str | None
+    min_class_size: int | None
+    cut: float | str | None
+    parametric: bool | None
+
+
+class Options(ScreenOptions, total=False):
+    """The keywords that `train` takes beside `target` and `name`; see docs/training.md."""
+
+    method: str | None
     time: str | None
     folds: int | None
+    screen: bool | None
+    significance: float | None
     max_depth: int | None
     min_leaf: int | None
     prune: bool | None
+    class_weights: Mapping[str, float]
+    balanced: bool | None
+    min_purity: float | None
+    purer_than_parent: bool | None
+    merge_into: str | None
+    keep_periods: int | None
+    vote: str | None
     min_support: float | None
     min_confidence: float | None
     min_lift: float | None
@@ -57,14 +87,33 @@ class TrainOptions:
     max_conditions: int | None = None
     max_rules: int | None = None
     keep_all: bool | None = None
+    missing: dict[str, list[str]] = field(default_factory=dict)
+    not_applicable: dict[str, list[str]] = field(default_factory=dict)
+    outliers: str | None = None
+    min_class_size: int | None = None
+    cut: str | None = None
+    screen: bool | None = None
+    parametric: bool | None = None
+    significance: float | None = None
+    class_weights: dict[str, float] = field(default_factory=dict)
+    balanced: bool | None = None
+    min_purity: float | None = None
+    purer_than_parent: bool | None = None
+    merge_into: str | None = None
+    keep_periods: int | None = None
+    vote: str | None = None
 
     @classmethod
-    def from_keywords(cls, target: str, keywords: Mapping[str, Any]) -> Self:
-        known = [option.name for option in fields(cls)]
+    def from_keywords(cls, target: str, keywords: Mapping[str, Any], allowed: type) -> Self:
+        """`allowed` is the TypedDict of the call's keywords."""
+        known = list(allowed.__annotations__)
         for keyword in keywords:
             if keyword not in known:
                 raise InvalidInput(
                     f"There is no option {shown(keyword)}. {suggestion(keyword, known)}"
                 )
         given = {name: value for name, value in keywords.items() if value is not None}
+        for name in given.keys() & {"missing", "not_applicable"}:
+            if not isinstance(given[name], Mapping):
+                given[name] = {EVERY_COLUMN: given[name]}
         return cls(target=str(target), **given)

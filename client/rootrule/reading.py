@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from rootrule.errors import InvalidInput
+from rootrule.errors import InvalidInput, shown
 from rootrule.wire.records import json_value
 
 
@@ -43,7 +44,10 @@ def _column(values: Any) -> pa.Array:
         # NaN means missing to the service too, so plain floats need no search for it.
         array = pa.array(values, from_pandas=str(getattr(values, "dtype", "")) != "float64")
         stored = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-        if not isinstance(stored, pa.BaseExtensionType):
+        # Among numbers, Arrow would read False as 0.
+        is_objects = str(getattr(values, "dtype", "object")) == "object"
+        hides_flags = is_objects and pa.types.is_floating(stored) and bool in map(type, values)
+        if not (isinstance(stored, pa.BaseExtensionType) or hides_flags):
             return array
     except (pa.ArrowException, OverflowError, UnicodeError):
         pass
@@ -57,9 +61,15 @@ def _read_file(path: Path) -> pa.Table:
     if not path.exists():
         raise InvalidInput(f"There is no file {path}. Check the path.")
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    if {".xls", ".xlsx"} & set(suffixes):
+        raise InvalidInput(f"{path} is a workbook. Save its sheet as UTF-8 CSV.")
     is_parquet = bool({".parquet", ".pq"} & set(suffixes))
     try:
-        return _read_parquet(path) if is_parquet else _read_csv(path, ".tsv" in suffixes)
+        return (
+            _read_parquet(path)
+            if is_parquet
+            else _read_csv(path, "\t" if ".tsv" in suffixes else ",")
+        )
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if "Empty CSV file" in str(error):
             raise InvalidInput(f"{path} is empty. It needs a header row and records.") from None
@@ -71,16 +81,40 @@ def _read_file(path: Path) -> pa.Table:
 def _read_parquet(path: Path) -> pa.Table:
     import pyarrow.parquet
 
-    return pyarrow.parquet.read_table(path)
+    table = pyarrow.parquet.read_table(path)
+    # An index that pandas saved, and that had no name, is no column.
+    return table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
 
 
-def _read_csv(path: Path, tabs: bool) -> pa.Table:
+def _read_csv(path: Path, delimiter: str, skip_blank_lines: bool = True) -> pa.Table:
     table = pyarrow.csv.read_csv(
         path,
         parse_options=pyarrow.csv.ParseOptions(
-            delimiter="\t" if tabs else ",", newlines_in_values=True
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=skip_blank_lines
         ),
         convert_options=pyarrow.csv.ConvertOptions(default_column_type=pa.string()),
     )
     # Arrow checks that the cells are UTF-8, but the header only when it is asked for.
-    return table.rename_columns(table.column_names)
+    first, *others = table.column_names
+    if others:
+        _refuse_swallowed_rows(table, delimiter, path)
+    elif other := next((each for each in ",;\t" if each in first), None):
+        raise InvalidInput(
+            f"{path} has {other!r} between its columns. Save it with commas, or with tabs as .tsv."
+        )
+    elif skip_blank_lines:
+        # With one column, a blank line is a record whose value is missing.
+        return _read_csv(path, delimiter, skip_blank_lines=False)
+    return table
+
+
+def _refuse_swallowed_rows(table: pa.Table, delimiter: str, path: Path) -> None:
+    """After a quote that is never closed, Arrow takes the following lines for one cell."""
+    whole_line = f"[\r\n]([^\r\n]*{delimiter}){{{min(table.num_columns - 1, 999)}}}[^\r\n]*[\r\n]"
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        row = pc.index(pc.match_substring_regex(cells, whole_line), True).as_py()
+        if row >= 0:
+            raise InvalidInput(
+                f"In {path}, row {row + 1:,}, the cell {shown(name)} opens a quote that takes in "
+                "the next rows. Close or remove that quote."
+            )

@@ -7,10 +7,11 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from rootrule.errors import counted
-from rootrule.evaluation import LaterPeriod, Scores
+from rootrule.evaluation import AnyScores, LaterPeriod
 from rootrule.options import TrainOptions
-from rootrule.rules import MEASURES, Condition, Rule
+from rootrule.rules import AnyRule, NumericRule, Rule
 from rootrule.schema import Column, Schema
+from rootrule.tree import Node, Source, draw
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,19 +22,10 @@ class Combiner(StrEnum):
 
     TREE = "tree"
     BEST_RULE = "best_rule"
-
-
-@dataclass(frozen=True, slots=True)
-class Node:
-    """A node of a tree. The children of a node all test one column."""
-
-    parent: int | None
-    condition: Condition | None
-    """The test that leads here from the parent."""
-    weights: tuple[float, ...]
-    """Training rows per class. A row with a missing value is shared among the branches."""
-    rule: int | None = None
-    """On a leaf, its position in the rule set's rules."""
+    STRONG = "strong"
+    """A merged tree: the leaf with the highest lower bound on its purity decides."""
+    POOLED = "pooled"
+    """A merged tree: the counts of the leaves reached are added up."""
 
 
 @dataclass(frozen=True)
@@ -43,37 +35,58 @@ class Provenance:
     rows: int
     fingerprint: str
     release: str
+    parents: list[str] = field(default_factory=list)
+    """The versions that were merged into this one."""
 
 
 @dataclass(frozen=True, repr=False)
 class RuleSet:
     schema: Schema
     combiner: Combiner
-    rules: list[Rule]
+    rules: list[AnyRule]
     """Their counts are of the training rows; `cross_validation` estimates new ones."""
     default: list[float]
-    """Per class, the training rows behind the answer given when no rule fires."""
+    """The training rows behind the answer given when no rule fires, as in `Node.weights`."""
     tree: list[Node] = field(default_factory=list)
     provenance: Provenance | None = None
     notes: list[str] = field(default_factory=list)
-    cross_validation: Scores | None = None
+    cross_validation: AnyScores | None = None
     later_period: LaterPeriod | None = None
+    sources: list[Source] = field(default_factory=list)
+    """The training sets of a tree: one, or more once trees are merged."""
+    class_weights: list[float] = field(default_factory=list)
+    """Per class, the factor on its probability when the outcome is chosen. Empty for none."""
+    decided: list[list[int]] = field(default_factory=list)
+    """In a ranked list, each rule's tp and fp on the training rows where it decides."""
+    doubt: float = 0.0
+    """Rows of evenly spread classes added to each answer's evidence. Cross-validation sets it."""
     ref: str = ""
     """The exact version, once stored."""
 
     @property
+    def class_rules(self) -> list[Rule]:
+        """`rules`, typed for a target of classes."""
+        return [rule for rule in self.rules if isinstance(rule, Rule)]
+
+    @property
     def fields(self) -> list[Column]:
-        """The columns that the rules test."""
+        """The columns that the rules, or the tree, test."""
         tested = {condition.column for rule in self.rules for condition in rule.conditions}
+        tested |= {node.condition.column for node in self.tree if node.condition}
         return [column for column in self.schema.columns if column.name in tested]
 
     def to_frame(self) -> pd.DataFrame:
         """A row per rule, with its measures."""
         import pandas as pd
 
-        columns = ["id", "text", "outcome", *MEASURES]
+        kind = NumericRule if self.schema.is_numeric else Rule
+        columns = ["id", "text", "outcome", *kind.MEASURES]
         rows = [[getattr(rule, column) for column in columns] for rule in self.rules]
         return pd.DataFrame(rows, columns=columns)
+
+    def draw(self) -> str:
+        """A tree as indented text, with each split's runners-up."""
+        return "\n".join(draw(self.tree, self.rules, self.schema))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -83,6 +96,7 @@ class RuleSet:
             "combiner": self.combiner.value,
             "fields": [asdict(column) for column in self.fields],
             "rules": [rule.to_dict() for rule in self.rules],
+            "tree": [node.to_dict() for node in self.tree],
             "cross_validation": self.cross_validation and self.cross_validation.to_dict(),
             "later_period": self.later_period and self.later_period.to_dict(),
             "provenance": self.provenance and asdict(self.provenance),

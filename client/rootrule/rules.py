@@ -7,25 +7,11 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
-from rootrule.measures import Counts
+from rootrule.measures import Counts, Spread, share
 
 Bound = float | datetime
-
-MEASURES = (
-    "tp",
-    "fp",
-    "fn",
-    "tn",
-    "support",
-    "confidence",
-    "lift",
-    "recall",
-    "false_positive_rate",
-    "chi_square",
-    "p_value",
-)
 
 _READS_AS_SYNTAX = re.compile(r'[,={}"→]| and ')
 
@@ -47,6 +33,10 @@ def plain(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
+def outcome_text(outcome: str | float) -> str:
+    return plain(outcome) if isinstance(outcome, str) else f"{outcome:.6g}"
+
+
 @dataclass(frozen=True)
 class Condition:
     """A test of one column: one of `values`, `above` < value <= `at_most`, or missing."""
@@ -56,6 +46,8 @@ class Condition:
     above: Bound | None = None
     at_most: Bound | None = None
     missing: bool = False
+    not_applicable: bool = False
+    """For a number or time: "not applicable" passes too, or alone if there is no bound."""
 
     @cached_property
     def text(self) -> str:
@@ -66,11 +58,13 @@ class Condition:
             return f"{column} = {plain(self.values[0])}"
         if self.values:
             return f"{column} in {{{', '.join(map(plain, self.values))}}}"
-        if self.at_most is None:
-            assert self.above is not None
+        if self.at_most is None and self.above is not None:
             return f"{column} > {bound_text(self.above)}"
+        if self.at_most is None:
+            return f"{column} is {'not ' if self.not_applicable else ''}applicable"
         lower = "" if self.above is None else f"{bound_text(self.above)} < "
-        return f"{lower}{column} <= {bound_text(self.at_most)}"
+        text = f"{lower}{column} <= {bound_text(self.at_most)}"
+        return f"({text} or not applicable)" if self.not_applicable else text
 
     @cached_property
     def identity(self) -> str:
@@ -83,7 +77,8 @@ class Condition:
         if self.values:
             return {"column": self.column, "values": list(self.values)}
         ends = {"above": self.above, "at_most": self.at_most}
-        return {"column": self.column} | {
+        also = {"not_applicable": True} if self.not_applicable else {}
+        return {"column": self.column, **also} | {
             name: end.isoformat() if isinstance(end, datetime) else float(end)
             for name, end in ends.items()
             if end is not None
@@ -93,9 +88,51 @@ class Condition:
         return self.text
 
 
+class _Statement:
+    """What the rules for classes and for numbers share."""
+
+    MEASURES: ClassVar[tuple[str, ...]]
+    conditions: tuple[Condition, ...]
+    outcome: Any
+
+    @property
+    def id(self) -> str:
+        """A hash of the conditions and outcome, so the same in every version that has the rule."""
+        parts = [*sorted(condition.identity for condition in self.conditions), self._claim]
+        return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+
+    @property
+    def premise(self) -> str:
+        return " and ".join(condition.text for condition in self.conditions)
+
+    @property
+    def text(self) -> str:
+        return f"{self.premise} → {outcome_text(self.outcome)}"
+
+    @property
+    def _claim(self) -> str:
+        return str(self.outcome)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "text": self.text,
+            "conditions": [condition.to_dict() for condition in self.conditions],
+            "outcome": self.outcome,
+        } | {measure: getattr(self, measure) for measure in self.MEASURES}
+
+    def __str__(self) -> str:
+        return self.text
+
+
 @dataclass(frozen=True)
-class Rule(Counts[float]):
-    """Conditions that together point to an outcome, with the rows that meet them counted."""
+class Rule(Counts[float], _Statement):
+    """Conditions that together point to a class, with the rows that meet them counted."""
+
+    MEASURES = (
+        *("tp", "fp", "fn", "tn", "support", "confidence", "lift", "recall"),
+        *("false_positive_rate", "chi_square", "p_value", "confidence_bound"),
+    )
 
     tp: int
     fp: int
@@ -105,31 +142,50 @@ class Rule(Counts[float]):
     outcome: str
 
     @property
-    def id(self) -> str:
-        """A hash of the conditions and outcome, so the same in every version that has the rule."""
-        parts = [*sorted(condition.identity for condition in self.conditions), self.outcome]
-        return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
-
-    @property
-    def premise(self) -> str:
-        return " and ".join(condition.text for condition in self.conditions)
-
-    @property
-    def text(self) -> str:
-        return f"{self.premise} → {plain(self.outcome)}"
-
-    @property
     def p_value(self) -> float:
         """Of the chi-square statistic. It does not pay for the search that found the rule."""
         return math.erfc(math.sqrt(self.chi_square / 2))
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "text": self.text,
-            "conditions": [condition.to_dict() for condition in self.conditions],
-            "outcome": self.outcome,
-        } | {measure: getattr(self, measure) for measure in MEASURES}
 
-    def __str__(self) -> str:
-        return self.text
+@dataclass(frozen=True)
+class NumericRule(_Statement):
+    """Conditions that together predict a number."""
+
+    MEASURES = ("covered", "support", "mean", "deviation", "effect")
+
+    conditions: tuple[Condition, ...]
+    outcome: float
+    inside: Spread
+    """The target over the rows that meet the conditions."""
+    outside: Spread
+
+    @property
+    def covered(self) -> int:
+        return round(self.inside.count)
+
+    @property
+    def support(self) -> float:
+        return share(self.inside.count, self.inside.count + self.outside.count)
+
+    @property
+    def mean(self) -> float:
+        return self.inside.mean
+
+    @property
+    def deviation(self) -> float:
+        return self.inside.deviation
+
+    @property
+    def effect(self) -> float:
+        """The mean inside, less the mean outside."""
+        return (
+            self.inside.mean - self.outside.mean if self.inside.count and self.outside.count else 0
+        )
+
+    @property
+    def _claim(self) -> str:
+        # The exact number differs in every version.
+        return ""
+
+
+AnyRule = Rule | NumericRule

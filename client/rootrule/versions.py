@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from rootrule.rules import Rule
+from rootrule.rules import AnyRule
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class VersionInfo:
     accuracy: float | None
     """Cross-validated. None when that was skipped."""
     base_rate: float | None
+    r_squared: float | None
+    """Cross-validated, for a numeric target."""
     checksum: str
 
     @property
@@ -64,9 +66,9 @@ class Event:
 class Diff:
     old: str
     new: str
-    added: list[Rule]
-    removed: list[Rule]
-    changed: list[tuple[Rule, Rule]]
+    added: list[AnyRule]
+    removed: list[AnyRule]
+    changed: list[tuple[AnyRule, AnyRule]]
     """Rules of both versions whose counts differ, as (old, new)."""
     breaking: list[str]
     """What callers must do differently: new fields, changed types, another target."""

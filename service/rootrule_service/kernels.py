@@ -11,6 +11,8 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from rootrule_service.arrays import Floats, Whole
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -60,3 +62,15 @@ lowest_one: Callable[[Any], int] = intrinsic(_lowest_one)
 
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 """Starts to load the element at a flat offset of a contiguous array."""
+
+
+@kernel
+def locate(edges: Floats, low: Whole, high: Whole, reading: float) -> Whole:
+    """The first place in [low, high) whose edge is at or above the reading; else `high`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if edges[middle] < reading:
+            low = middle + 1
+        else:
+            high = middle
+    return low

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rootrule_service.data.encoding import EXACT_ROWS, assign_bins
 from rootrule_service.data.hashing import mix
 from rootrule_service.data.scales import shortest_decimal
-from tests.tables import prepared, random_table
+from tests.tables import encoded, random_table
 
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
@@ -33,8 +33,15 @@ def test_no_threshold_has_fewer_decimal_places(start, width):
     def places(number):
         return max(0, -Decimal(repr(number)).normalize().as_tuple().exponent)
 
-    fewest = min(places(at / 1000) for at in range(start, start + width))
-    assert places(shortest_decimal(start / 1000, (start + width) / 1000)) == fewest
+    low, high = start / 1000, (start + width) / 1000
+    inner = [at / 10_000 for at in range(10 * start, 10 * (start + width))]
+    clear = [t for t in inner if min(t - low, high - t) > width / 99_999 or t == low == int(low)]
+    assert places(shortest_decimal(low, high)) <= min(map(places, clear))
+
+
+def test_a_threshold_keeps_clear_of_the_values_unless_they_are_whole():
+    gaps = [(0.3, 0.4), (0.2, 0.1 + 0.2), (3.0, 4.0), (39.97, 40.5)]
+    assert [shortest_decimal(*gap) for gap in gaps] == [0.35, 0.25, 3, 40]
 
 
 def test_the_mixer_gives_the_first_output_of_splitmix64():
@@ -46,10 +53,10 @@ def test_rows_hash_alike_exactly_when_they_are_alike(seed):
     table = random_table(seed, 2000, gaps=0.3)
     table["x"] = table.x.round(-1) * np.where(table.index % 2, 0.0, -0.0)
     table.loc[:1, "x"] = 1.0
-    hashes = prepared(table).dataset.hashes
+    hashes = encoded(table).hashes
     same_rows = table.groupby(list(table), dropna=False).ngroup()
     assert len(set(hashes)) == same_rows.nunique() == len(set(zip(hashes, same_rows, strict=True)))
-    reordered = prepared(table.iloc[::-1, ::-1]).dataset.hashes
+    reordered = encoded(table.iloc[::-1, ::-1]).hashes
     assert reordered.tolist() == hashes[::-1].tolist()
 
 
@@ -57,7 +64,7 @@ def test_rows_hash_alike_exactly_when_they_are_alike(seed):
 def test_each_code_stands_for_a_range_that_holds_its_rows(rows):
     table = random_table(0, rows, gaps=0.05)
     table["x"] *= np.random.default_rng(0).lognormal(size=rows)
-    data = prepared(table).dataset
+    data = encoded(table)
     for column, (scale, codes) in enumerate(zip(data.scales, data.codes, strict=True)):
         values = table[scale.column.name]
         assert ((codes == 0) == values.isna()).all()

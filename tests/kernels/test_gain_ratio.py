@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from rootrule_service.learn.trees.counting import TreeRows
-from rootrule_service.learn.trees.entropy import GainRatio
+from rootrule_service.learn.trees.entropy import GainRatio, InformationGain, measure
 from rootrule_service.learn.trees.multiway import assign_branches, misfit
 from tests import reference
-from tests.tables import prepared, random_table
+from tests.tables import encoded, random_table, root_cells
 
 
 def test_the_reference_gives_the_worked_example():
@@ -31,12 +30,9 @@ def best_threshold(values, labels, missing, classes):
 @pytest.mark.parametrize("gaps", [0, 0.2])
 @pytest.mark.parametrize("seed", range(12))
 def test_each_columns_split_is_measured_as_by_the_formulas(seed, gaps):
-    data = prepared(random_table(seed, 400, gaps, classes=2).drop(columns="tool")).dataset
-    rows = TreeRows(data)
-    ((_, histograms),) = rows.histograms(np.array([0]))
-    branches = np.empty(len(histograms.codes), np.uint16)
-    splitter = GainRatio(data, min_leaf=2)
-    measured = splitter.measure(histograms, rows.unit, branches)[:, 0].T
+    data = encoded(random_table(seed, 400, gaps, classes=2).drop(columns="tool"))
+    cells, layout = root_cells(data)
+    measured = measure(cells, layout, guarded=True)[:, 0].T
 
     expected = []
     for scale, codes in zip(data.scales, data.codes, strict=True):
@@ -50,12 +46,26 @@ def test_each_columns_split_is_measured_as_by_the_formulas(seed, gaps):
 
     average = np.mean([gain for gain, _ in expected if gain > 0])
     ratios = [gain / spread if 0 < gain >= average - 1e-3 else 0 for gain, spread in expected]
-    assert splitter.choose(histograms, rows.unit, branches).tolist() == [np.argmax(ratios)]
+    np.testing.assert_allclose(GainRatio().rate(cells, layout)[0], ratios, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_id3_scores_the_plain_gain(seed):
+    data = encoded(random_table(seed, gaps=0.1))
+    expected = []
+    for scale, codes in zip(data.scales, data.codes, strict=True):
+        values, labels, missing = codes[codes > 0], data.labels[codes > 0], (codes == 0).sum()
+        splits = [[labels[values == value] for value in set(values)]]
+        if scale.is_ordered:
+            splits = [[labels[values <= v], labels[values > v]] for v in np.unique(values)[:-1]]
+        expected.append(max(reference.split_measures(split, missing)[0] for split in splits))
+    scores = InformationGain().rate(*root_cells(data, min_leaf=1))
+    np.testing.assert_allclose(scores[0], expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_misfits_add_up_to_pearsons_chi_square(seed):
-    table = np.random.default_rng(seed).integers(1, 30, (6, 3))
+    table = np.random.default_rng(seed).integers(1, 30, (6, 3)) * 1.0
     total = sum(misfit(row, table.sum(axis=0)) for row in table)
     assert total == pytest.approx(chi2_contingency(table).statistic)
 
@@ -88,6 +98,8 @@ def plain_branches(table, least):
 @pytest.mark.parametrize("seed", range(60))
 def test_categories_get_the_branches_of_a_plain_search(seed):
     random = np.random.default_rng(seed)
-    table = random.poisson(4, (random.integers(2, 12), 3)) + np.array([1, 0, 0])
+    table = random.poisson(4, (random.integers(2, 12), 3)) + np.array([1.0, 0, 0])
     table[random.integers(len(table), size=2), 1] *= 9
-    assert assign_branches(table, table.sum(axis=0), 12, 1).tolist() == plain_branches(table, 12)
+    assert assign_branches(table, table.sum(axis=0), 12.0, True).tolist() == plain_branches(
+        table, 12
+    )

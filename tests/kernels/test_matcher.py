@@ -1,8 +1,8 @@
 """The compiled rules answer as a plain reading of the printed ones does."""
 
+import numpy as np
 import pytest
 
-from rootrule import Column, ColumnType, Combiner, Condition, Rule, RuleSet, Schema
 from rootrule_service.match.matcher import Matcher
 from tests import reference
 from tests.tables import random_table, records
@@ -42,12 +42,12 @@ def test_a_ranked_list(train, seed):
         status, fired = reference.best_rule_answer(rule_set, record)
         assert (verdict.status, [rule_set.rules[at] for at in verdict.fired]) == (status, fired)
         chances = [candidate.probability for candidate in verdict.candidates]
-        assert chances == sorted(chances, reverse=True)
-        assert sum(chances) <= 1 + 1e-9
+        assert chances[1:] == sorted(chances[1:], reverse=True)
+        assert sum(chances) == pytest.approx(1)
         assert not fired or verdict.candidates[0].outcome == fired[0].outcome
 
 
-@pytest.mark.parametrize("method", ["c45", "association"])
+@pytest.mark.parametrize("method", ["c45", "id3", "cart", "chaid", "association"])
 @pytest.mark.parametrize("seed", range(6))
 def test_stored_counts_are_of_the_rows_that_meet_the_printed_conditions(rr, train, method, seed):
     table = random_table(seed, 900, gaps=0.05 * seed)
@@ -58,9 +58,34 @@ def test_stored_counts_are_of_the_rows_that_meet_the_printed_conditions(rr, trai
     assert rr.evaluate(rule_set.ref, table).rules == rule_set.rules
 
 
-def test_a_rule_can_ask_for_a_missing_value():
-    gauge = Column("gauge", ColumnType.NUMBER, minimum=0, maximum=9)
-    schema = Schema(Column("y", ColumnType.CATEGORY, ["bad", "good"]), [gauge])
-    rule = Rule(9, 0, 0, 9, (Condition("gauge", missing=True),), "bad")
-    matcher = Matcher(RuleSet(schema, Combiner.BEST_RULE, [rule], [0, 9]))
-    assert [matcher.diagnose({"gauge": cell}).fired for cell in (None, 3, "?!")] == [[0], [], []]
+@pytest.mark.parametrize("vote", ["pooled", "strong"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_merged_tree(rr, train, name, seed, vote):
+    tables = [random_table(seed + 10 * site, 300, classes=3) for site in range(3)]
+    rule_set = rr.merge([train(table).ref for table in tables], name=name, vote=vote)
+    matcher = Matcher(rule_set)
+    complete = records(random_table(seed + 100, 60).assign(x=lambda t: t.x.clip(5, 15)))
+    for record in complete:
+        verdict = matcher.diagnose(record)
+        fired = [at for at, rule in enumerate(rule_set.rules) if reference.fires(rule, record)]
+        assert (verdict.status, sorted(verdict.fired)) == ("MATCHED", fired)
+        outcome = verdict.candidates[0].outcome
+        if vote == "strong":
+            deciding = rule_set.rules[verdict.fired[0]]
+            best = max(rule_set.rules[at].confidence_bound for at in fired)
+            assert (deciding.confidence_bound, deciding.outcome) == (pytest.approx(best), outcome)
+        else:
+            counts = np.sum([node.weights for node in rule_set.tree if node.rule in fired], axis=0)
+            # Smoothing moves each leaf's count by less than a row.
+            assert counts[matcher.classes.index(outcome)] > counts.max() - len(fired)
+
+        # An answer that is called MATCHED despite a gap holds for every value of that field.
+        for column in ("a", "b", "tool"):
+            blanked = matcher.diagnose(record | {column: None})
+            if blanked.status == "MATCHED":
+                filled = [
+                    matcher.diagnose(record | {column: v}) for v in tables[0][column].unique()
+                ]
+                assert {each.candidates[0].outcome for each in filled} == {
+                    blanked.candidates[0].outcome
+                }

@@ -7,17 +7,17 @@ from scipy.stats import chi2_contingency, fisher_exact
 from rootrule.measures import Counts
 from rootrule_service.learn.discretise import mdl_cuts
 from rootrule_service.learn.mining import search
-from rootrule_service.learn.mining.coverage import count_rules, covered_rows, overrules_better
+from rootrule_service.learn.mining.coverage import count_rules, decided_rows, overrules_better
 from rootrule_service.learn.mining.items import find_items
 from rootrule_service.learn.mining.significance import is_enriched
 from rootrule_service.learn.mining.subrules import sub_rules
 from rootrule_service.progress import Progress
 from tests import reference
-from tests.tables import prepared, random_table
+from tests.tables import encoded, random_table
 
 
 def mined(table, least_rows, confidence, conditions, improving=False):
-    data = prepared(table).dataset
+    data = encoded(table)
     least = np.full(len(data.classes), least_rows)
     items = find_items(data, least, Progress())
     found, _ = search.mine(items, least, float(confidence), conditions, improving, Progress())
@@ -84,8 +84,15 @@ def test_sub_rules_coverage_and_overruling_are_those_of_plain_sets(seed):
 
     rows = [rows_of(table, chosen) for chosen, _ in rules]
     is_class = {name: (table.y == name).to_numpy() for name in data.classes}
-    covered = [(np.any(rows, axis=0) & is_class[name]).sum() for name in data.classes]
-    assert covered_rows(items, found).tolist() == covered
+    free, decided = np.ones(len(table), bool), []
+    for (_, outcome), meets in zip(rules, rows, strict=True):
+        decided.append(
+            [(meets & free & side).sum() for side in (is_class[outcome], ~is_class[outcome])]
+        )
+        free &= ~meets
+    left = [(free & is_class[name]).sum() for name in data.classes]
+    counted = decided_rows(items, found, data.class_counts, Progress())
+    assert [each.tolist() for each in counted] == [decided, left]
 
     overruling = [False] * len(rules)
     for high in reversed(range(len(rules))):
@@ -94,7 +101,7 @@ def test_sub_rules_coverage_and_overruling_are_those_of_plain_sets(seed):
                 (rows[high] & rows[low] & is_class[rules[at][1]]).sum() for at in (low, high)
             )
             overruling[high] |= not overruling[low] and wins - losses > 2 * (wins + losses) ** 0.5
-    assert overrules_better(items, found).tolist() == overruling
+    assert overrules_better(items, found, Progress()).tolist() == overruling
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rootrule_service.learn.trees.counting import Split, TreeRows
-from tests.tables import prepared, random_table
+from tests.tables import encoded, numeric_table, random_table
 
 
 def cells_of(histograms, at):
@@ -16,14 +16,15 @@ def split_by_value(rows, column):
     ((_, histograms),) = rows.histograms(np.array([0]))
     codes, _, weights = cells_of(histograms, column)
     codes, weights = codes[codes > 0], weights[codes > 0]
-    return rows.divide([Split(0, column, codes, codes - 1, weights)])
+    rows.divide([Split(0, column, codes, codes - 1, weights)])
+    return rows.weigh()
 
 
 @pytest.mark.parametrize("size", [40, 150, 3000], ids=["sparse", "mixed", "dense"])
 @pytest.mark.parametrize("seed", range(4))
 def test_histograms_are_the_counts_of_each_nodes_rows(seed, size):
     table = random_table(seed, size, gaps=0.1)
-    data = prepared(table.assign(a=table.a.fillna("a0"))).dataset
+    data = encoded(table.assign(a=table.a.fillna("a0")))
     rows = TreeRows(data)
     weights, _ = split_by_value(rows, 0)
     for nodes, histograms in rows.histograms(np.arange(len(weights))):
@@ -38,13 +39,29 @@ def test_histograms_are_the_counts_of_each_nodes_rows(seed, size):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_rows_with_no_value_are_shared_by_branch_size(seed):
-    data = prepared(random_table(seed, gaps=0.3)).dataset
+    data = encoded(random_table(seed, gaps=0.3))
     rows = TreeRows(data)
     weights, whole = split_by_value(rows, 0)
     table = data.class_table(0)
     missing, known = table[0], table[1:]
     assert (whole == known).all()
-    assert (weights.sum(axis=0) == data.class_counts * rows.unit).all()
+    assert (weights.sum(axis=0) == data.class_counts).all()
     shared = np.outer(known.sum(axis=1) / known.sum(), missing)
     # Each row is off by less than one part.
-    assert (abs(weights - (known + shared) * rows.unit) <= missing).all()
+    assert (abs(weights - known - shared) * rows.unit <= missing).all()
+
+
+@pytest.mark.parametrize("size", [30, 2000], ids=["sparse", "dense"])
+def test_a_numeric_target_is_summed_and_spread(size):
+    data = encoded(numeric_table(0, size))
+    rows = TreeRows(data, squares=True)
+    shares = (data.numbers - data.numbers.min()) / np.ptp(data.numbers)
+    ((_, histograms),) = rows.histograms(np.array([0]))
+    for column, codes in enumerate(data.codes):
+        span = slice(*histograms.starts[column : column + 2])
+        for power, found in enumerate([histograms.sums, histograms.squares], 1):
+            expected = np.bincount(codes, shares**power)[np.unique(codes)]
+            np.testing.assert_allclose(found[span] / rows.unit, expected, atol=1e-8)
+    groups = [data.numbers[data.codes[0] == code] for code in (1, 2, 3)]
+    for spreads in split_by_value(rows, 0):
+        np.testing.assert_allclose(spreads, [(len(g), g.mean(), g.std()) for g in groups])

@@ -8,6 +8,7 @@ import rootrule
 from tests.tables import repeated, tool_faults
 
 TABLE = tool_faults()
+YIELDS = TABLE.assign(y=np.linspace(0, 1, len(TABLE)))
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,17 @@ TABLE = tool_faults()
         (TABLE, {"ignore": ["tool", "heat"]}, "no column to learn from"),
         (TABLE.assign(y="good"), {}, "only one class"),
         (TABLE.assign(y=None), {}, "empty in every row"),
-        (TABLE.assign(y=np.linspace(0, 1, len(TABLE))), {}, "is a quantity"),
+        (YIELDS, {"method": "c45"}, "is a quantity, and c45 is for classes"),
+        (YIELDS, {"balanced": True}, "balanced is for classes"),
+        (YIELDS, {"cut": 2}, "only one class"),
+        (YIELDS, {"cut": "half"}, "a number, or 'kmeans'"),
+        (TABLE, {"cut": 2}, "cannot be cut"),
+        (TABLE, {"outliers": "trim"}, "'drop' or 'cap'"),
+        (TABLE, {"min_class_size": 1000}, "No row is left"),
+        (TABLE, {"class_weights": {"badd": 2}}, "Did you mean 'bad'"),
+        (TABLE, {"class_weights": {"bad": -2}}, "class_weights must be"),
+        (TABLE, {"keep_periods": 2}, "Give merge_into too"),
+        (TABLE.assign(heat=TABLE.heat.astype(str) + ",5"), {}, "numbers such as 10,5"),
         (TABLE[:0], {}, "no rows"),
         (TABLE.assign(Tool="A"), {}, "'tool' and 'Tool' have the same name"),
         (TABLE, {"types": {"tool": "number"}}, "No cell of 'tool' is a number"),
@@ -55,6 +66,9 @@ def test_training(rr, train, data, options, message):
         ("t.csv", b"tool,y\nA,bad,extra\n", "Expected 2 columns, got 3"),
         ("t.csv", b"tool,y\n\xbb\x6b,bad\n", "UTF-8"),
         ("t.csv", b"\xbb\x6b,y\nA,bad\n", "UTF-8"),
+        ("t.csv", b"tool;y\nA;bad\n", "has ';' between its columns"),
+        ("t.csv", b'tool,y\nA,"bad\nB,good\nA,bad\n', "row 1, the cell 'y' opens a quote"),
+        ("t.xlsx", b"PK", "is a workbook"),
         ("t.parquet", b"tool,y\n", "cannot be read as Parquet"),
     ],
 )
@@ -99,3 +113,5 @@ def test_a_server_that_has_stopped(tmp_path):
         address = stopped.address
     with rootrule.connect(address) as client, pytest.raises(rootrule.Unavailable, match=address):
         client.list()
+    with pytest.raises(rootrule.Unavailable, match="client is closed"):
+        stopped.list()

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from rootrule.cli import app
 from tests.processes import run, serving
-from tests.tables import repeated, tool_faults
+from tests.tables import numeric_table, random_table, repeated, tool_faults
 
 
 @pytest.fixture
@@ -99,6 +99,7 @@ def test_the_demo(cli, tmp_path):
     assert "simulated" in result.stdout
     assert "MATCHED: send a crew for tree contact" in result.stdout
     assert "INCOMPLETE" in result.stdout
+    assert "merged@1" in result.stdout
     assert not (tmp_path / ".rootrule").exists()
 
 
@@ -106,3 +107,53 @@ def test_help_loads_no_heavy_library():
     imported = run("--help", PYTHONPROFILEIMPORTTIME=1).stderr
     assert "typer" in imported
     assert not [name for name in ("numba", "pandas", "scipy", "grpc") if f" {name}\n" in imported]
+
+
+def test_a_study_from_profile_to_a_drawn_regression_tree(cli):
+    numeric_table(0).to_csv("yield.csv", index=False)
+    assert "a0 3" in cli("profile yield.csv --missing -999 --not-applicable x=0")
+    assert cli("profile yield.csv --json")[0]["column"] == "b"
+    assert "kruskal-wallis" in cli("screen yield.csv --target y")
+    assert cli("screen yield.csv --target y --cut kmeans --json")[0]["test"] == "chi-square"
+    assert "R²" in cli("train yield.csv --target y --name yield --screen")
+    assert "└─" in cli("rules show yield")
+    assert "RMSE" in cli("evaluate yield yield.csv")
+    assert "200 MATCHED" in cli("diagnose yield yield.csv")
+    assert cli("diagnose yield yield.csv --json")[0]["outcome"] > 80
+    cli("train yield.csv --target y --name yield --max-depth 1")
+    assert "R²" in cli("rules list yield")
+    assert "added" in cli("rules diff yield@1 yield@2")
+
+
+def test_the_classic_fault_location_tree(cli):
+    table = random_table(0, 2000, classes=4)
+    table.loc[:11, "y"] = "rare"
+    table.to_csv("faults.csv", index=False)
+    tree = cli(
+        "train faults.csv --target y --name faults --method chaid --min-class-size 13 "
+        "--min-leaf 13 --max-depth 3 --min-purity 0.5 --purer-than-parent --json"
+    )
+    assert "rare" not in tree["classes"]
+    leaves = [node for node in tree["tree"] if node["rule"] is not None]
+    assert 0 < len(leaves) == len(tree["rules"])
+    for leaf, rule in zip(leaves, tree["rules"], strict=True):
+        above = tree["tree"][leaf["parent"]]["weights"]
+        assert rule["confidence"] > max(
+            0.5, above[tree["classes"].index(rule["outcome"])] / sum(above)
+        )
+        assert rule["tp"] + rule["fp"] >= 13
+        assert len(rule["conditions"]) <= 3
+    assert "runners-up" in cli("rules show faults")
+
+
+def test_merging(cli):
+    for tool in "ab":
+        cli(f"train {tool}.csv --target y --name {tool} --class-weight bad=2")
+    assert "merging a@1, b@1" in cli("merge a b --name both --validation a.csv")
+    assert "2 training sets" in cli("train b.csv --target y --name a --merge-into a")
+
+
+def test_the_demo_can_write_its_log_but_never_over_a_file(cli):
+    cli("demo --save outages.csv")
+    assert "11 rules" in cli("train outages.csv --target cause --name outages")
+    assert "File exists" in run("demo", "--save", "outages.csv").stderr

@@ -191,3 +191,45 @@ def test_the_asyncio_client(tmp_path):
         asyncio.run(calls())
     finally:
         running.stop()
+
+
+def test_records_of_a_list_are_each_judged_by_themselves(rr, train):
+    ref = train(tool_faults()).ref
+    uneven = [{"tool": "B", "heat": 20}, {"Tool": "B", "heat": 20}, None, {"other": 1}, {}]
+    statuses = ["MATCHED", "MATCHED", "ERROR", "ERROR", "INCOMPLETE"]
+    assert rr.diagnose_table(ref, uneven).status.tolist() == statuses
+    assert list(rr.diagnose_table(ref, uneven)) == list(rr.diagnose_table(ref, uneven[:1]))
+    flagged = [{"tool": "A", "heat": 20.5}, {"tool": "A", "heat": True}]
+    assert "is unusable" in rr.diagnose_table(ref, flagged).notes[1]
+
+
+def test_a_blank_line_of_a_one_column_file_keeps_its_place(rr, train, tmp_path):
+    (tmp_path / "t.csv").write_text("tool\nA\n\nB\n")
+    ref = train(repeated("tool y", (5, "A", "bad"), (5, "B", "good"))).ref
+    assert rr.diagnose_table(ref, tmp_path / "t.csv").status[1] == "INCOMPLETE"
+
+
+def test_a_time_at_the_end_of_the_calendar_is_only_out_of_range(rr, train):
+    table = pd.DataFrame({"at": pd.date_range("2026-01-01", periods=40), "y": np.arange(40) > 20})
+    ref = train(table, keep=["at"], timezone="Asia/Taipei").ref
+    answers = rr.diagnose_table(ref, [{"at": "0001-01-01"}, {"at": "9999-12-31T23:59:59.9999999Z"}])
+    assert answers.notes.str.contains("out of range").all()
+
+
+def test_a_leaf_answers_by_the_rows_that_meet_its_conditions(train):
+    gaps = [
+        (150, None, "B", "bad"),
+        (40, 1, "B", "good"),
+        (40, 1, "A", "good"),
+        (40, 2, "A", "bad"),
+    ]
+    rules = train(repeated("x tool y", *gaps, (9, 3, "B", "bad")), prune=False).rules
+    assert all(rule.tp >= rule.fp and rule.tp for rule in rules)
+
+
+@METHODS
+def test_probabilities_on_noisy_data_are_not_far_too_high(rr, train, method):
+    table, unseen = random_table(0, 400, classes=4), random_table(1, 4000, classes=4)
+    options = {"prune": False} if method == "c45" else {"keep_all": True}
+    answers = rr.diagnose_table(train(table, method=method, folds=5, **options).ref, unseen)
+    assert answers.probability.mean() < (answers.outcome == unseen.y).mean() + 0.06

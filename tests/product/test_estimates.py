@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from rootrule_service.learn.folds import assign_folds
-from tests.tables import prepared, random_table, repeated
+from tests.tables import encoded, random_table, repeated
 
 
 def test_evaluation_figures(rr, train):
@@ -31,7 +31,7 @@ def test_evaluation_figures(rr, train):
 
 def test_the_estimate_is_that_of_training_on_each_fold(rr, train):
     table = random_table(0, 300).drop(columns=["x", "z"])
-    fold_of = assign_folds(prepared(table).dataset, None, 5)
+    fold_of = assign_folds(encoded(table), 5)
     assert np.ptp(np.bincount(fold_of)) <= 1
     counts = sum(
         np.array(rr.evaluate(train(table[fold_of != k]).ref, table[fold_of == k]).counts)

@@ -55,3 +55,9 @@ def test_a_repeated_request_id_gives_the_first_result_even_after_a_restart(tmp_p
         assert len(client.versions("lots")) == 1
         with pytest.raises(rootrule.NotFound, match="no job"):
             client.job("nightly-2").result()
+
+
+def test_a_request_that_failed_can_be_tried_again(rr, train, name):
+    with pytest.raises(rootrule.InvalidInput):
+        train(tool_faults()[:0], request_id=name)
+    assert train(tool_faults(), request_id=name).ref == f"{name}@1"

@@ -11,18 +11,27 @@ def texts(rule_set):
     return {rule.text for rule in rule_set.rules}
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_leaves_divide_the_rows_within_the_limits(train, seed):
+@pytest.mark.parametrize("method", ["c45", "id3", "cart", "chaid"])
+@pytest.mark.parametrize("seed", range(4))
+def test_leaves_divide_the_rows_within_the_limits(train, seed, method):
     table = random_table(seed, 500)
-    rule_set = train(table, max_depth=3, min_leaf=13, prune=False)
+    rule_set = train(table, method=method, max_depth=3, min_leaf=13, prune=False)
     assert sum(rule.covered for rule in rule_set.rules) == len(table)
     assert min(rule.covered for rule in rule_set.rules) >= 13
     assert max(len(rule.conditions) for rule in rule_set.rules) <= 3
 
 
-def test_pruning_removes_leaves_and_helps_on_new_rows(rr, train):
-    table, unseen = random_table(0, 600, classes=2), random_table(1, 5000, classes=2)
-    pruned, full = train(table), train(table, prune=False)
+@pytest.mark.parametrize("method", ["c45", "id3", "cart"])
+def test_pruning_removes_leaves_and_helps_on_new_rows(rr, train, method):
+    def one_cause(seed, rows):
+        table, slips = (
+            random_table(seed, rows),
+            np.random.default_rng([seed, 1]).random(rows) < 0.15,
+        )
+        return table.assign(y=(table.a == "a1") ^ slips)
+
+    table, unseen = one_cause(0, 600), one_cause(1, 5000)
+    pruned, full = (train(table, method=method, prune=prune) for prune in (True, False))
     assert len(pruned.rules) < len(full.rules)
     assert rr.evaluate(pruned.ref, unseen).accuracy > rr.evaluate(full.ref, unseen).accuracy
 
@@ -35,7 +44,41 @@ def test_among_many_tools_only_those_that_stand_out_get_a_branch(train):
     }
 
 
-@pytest.mark.parametrize("method", ["c45", "association"])
+@pytest.mark.parametrize("method", ["c45", "id3", "cart", "chaid"])
+@pytest.mark.parametrize("weights", [{"balanced": True}, {"class_weights": {"bad": 10}}])
+def test_weights_make_a_raised_minority_the_outcome_and_leave_the_counts(
+    rr, train, method, weights
+):
+    groups = [(150, "C", "bad"), (350, "C", "good"), (90, "A", "bad"), (4410, "A", "good")]
+    table = repeated("tool y", *groups)
+    assert "No rule answers 'bad'" in " ".join(train(table, method=method).notes)
+    answer = rr.diagnose(train(table, method=method, **weights).ref, {"tool": "C"})
+    assert (answer.outcome, answer.rules[0].tp, answer.rules[0].fp) == ("bad", 150, 350)
+    assert answer.probability == pytest.approx(0.3, abs=0.01)
+
+
+def test_an_unreported_leaf_is_no_match(rr, train):
+    groups = [(30, "A", "bad"), (30, "B", "good"), (20, "B", "bad")]
+    rule_set = train(repeated("tool y", *groups), min_purity=0.6)
+    assert texts(rule_set) == {"tool = A → bad"}
+    assert rr.diagnose(rule_set.ref, {"tool": "B"}).status == "DEFAULT"
+
+
+def test_a_split_records_its_runners_up(train):
+    table = random_table(0, 400)
+    root = train(table.assign(twin=table.a), method="id3").tree[0]
+    (chosen, best), *others = root.evidence[0].ranking
+    assert (chosen, others[0], root.runners_up) == ("a", ("twin", best), others)
+
+
+@pytest.mark.parametrize("method", ["cart", "chaid"])
+def test_hundreds_of_tools_split_by_their_effect(rr, train, method):
+    tool = np.tile(np.arange(300), 20)
+    table = pd.DataFrame({"tool": [f"T{t}" for t in tool], "y": np.where(tool % 7, "good", "bad")})
+    assert rr.evaluate(train(table, method=method).ref, table).accuracy == 1
+
+
+@pytest.mark.parametrize("method", ["c45", "cart", "chaid", "association"])
 def test_a_one_percent_fault_is_found_by_default(rr, train, method):
     random = np.random.default_rng(0)
     table = pd.DataFrame({name: random.choice(list("ABCDEFGHIJ"), 10_000) for name in "pqr"})

@@ -2,6 +2,8 @@
 
 from statistics import fmean
 
+import pytest
+
 from benchmarks import accuracy
 
 
@@ -23,9 +25,10 @@ def test_class_rules_on_titanic(train, public_data):
     assert counts["status = first and sex = female → yes"] == (141, 4)
 
 
-def test_c45_is_as_accurate_as_its_peers(rr, public_data):
-    results = [accuracy.ten_folds(rr, public_data, name, "c45") for name in accuracy.TABLES]
-    assert fmean(share for share, _ in results) >= 0.859
+@pytest.mark.parametrize(("method", "least"), [("c45", 0.859), ("cart", 0.854)])
+def test_trees_are_as_accurate_as_their_peers(rr, public_data, method, least):
+    results = [accuracy.ten_folds(rr, public_data, name, method) for name in accuracy.TABLES]
+    assert fmean(share for share, _ in results) >= least
 
 
 def test_secom_is_reported_not_to_hold_over_time(train, public_data):

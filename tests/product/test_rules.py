@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binomtest, chi2
 
 from rootrule import Condition, Rule
+from rootrule.cli.options import OPTIONS
 from rootrule.options import Options, TrainOptions
 from rootrule.v1 import rule_set_pb2
 
@@ -50,7 +51,7 @@ def test_an_id_depends_on_conditions_and_outcome_alone():
     assert rule.id != Rule(1, 2, 3, 4, (tool, Condition("heat", at_most=3.0)), "bad").id
 
 
-def test_the_keywords_the_dataclass_and_the_message_have_the_same_options():
+def test_the_keywords_the_dataclass_the_message_and_the_command_line_have_the_same_options():
     names = {option.name for option in fields(TrainOptions)}
-    assert names == {"target", *Options.__annotations__}
+    assert names == {"target", *Options.__annotations__} == {"target", *OPTIONS}
     assert names == set(rule_set_pb2.TrainOptions.DESCRIPTOR.fields_by_name)

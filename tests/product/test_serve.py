@@ -1,11 +1,13 @@
 """The services as separate processes, called as a client in any language would."""
 
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 
 import grpc
+import pyarrow as pa
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
@@ -15,6 +17,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 import rootrule
 from rootrule.v1 import diagnosis_pb2, diagnosis_pb2_grpc, store_pb2, training_pb2
 from rootrule.v1.training_pb2_grpc import TrainingServiceStub
+from rootrule.wire.tables import table_chunks
 from tests.processes import eventually, run, serving
 from tests.tables import tool_faults
 
@@ -91,8 +94,25 @@ def test_a_broken_upload_is_refused(rr, name):
         upload = TrainingServiceStub(channel).Train
         with pytest.raises(grpc.RpcError, match="must hold `header`"):
             upload(iter([junk]))
+        whole = b"".join(table_chunks(pa.table(tool_faults())))
+        with pytest.raises(grpc.RpcError, match="lacks the end marker"):
+            upload(iter([header, training_pb2.TrainRequest(chunk=whole[:-8])]))
+        ending = training_pb2.TrainRequest(chunk=whole[-8:])
         with pytest.raises(rootrule.InvalidInput, match="not a whole Arrow IPC stream"):
-            rr.job(upload(iter([header, junk])).job.id).result()
+            rr.job(upload(iter([header, junk, ending])).job.id).result()
+
+
+def test_a_restored_store_never_serves_old_rules_under_a_new_number(tmp_path):
+    file, options = tmp_path / "rootrule.db", {"target": "y", "name": "lots", "folds": 0}
+    with rootrule.local(tmp_path) as served, rootrule.local(tmp_path) as trainer:
+        trainer.train(tool_faults(), **options)
+        backup = shutil.copy(file, tmp_path / "backup")
+        assert (
+            served.diagnose(trainer.train(tool_faults("B"), **options).ref, ON_A).outcome == "good"
+        )
+        backup.replace(file)
+        assert trainer.train(tool_faults("A"), **options).ref == "lots@2"
+        eventually(lambda: served.diagnose("lots@2", ON_A).outcome == "bad")
 
 
 def test_each_role_is_healthy_and_lists_its_own_services(rr):

@@ -48,6 +48,7 @@ def test_each_rollback_goes_one_further_back(rr, train, name):
     ("table", "options", "message"),
     [
         (tool_faults().rename(columns={"heat": "rpm"}), {}, "new input fields: 'rpm'"),
+        (tool_faults().replace({"bad": "FAIL"}), {}, "answers 'FAIL', and no longer 'bad'"),
         (tool_faults().rename(columns={"y": "z"}), {"target": "z"}, "predicts 'z' rather than 'y'"),
         (
             tool_faults(),
@@ -157,7 +158,7 @@ def test_a_store_that_cannot_be_opened(tmp_path):
     (tmp_path / "rootrule.db").write_text("This is no database, though it is long enough.")
     with pytest.raises(rootrule.Unavailable, match="not a database"):
         rootrule.local(tmp_path)
-    with pytest.raises(rootrule.InvalidInput, match="cannot be the store's folder"):
+    with pytest.raises(rootrule.InvalidInput, match="is a file"):
         rootrule.local(tmp_path / "rootrule.db")
 
 

@@ -43,7 +43,7 @@ def test_every_form_of_a_table_gives_the_same_rules(train, tmp_path):
         assert rule_set.provenance.fingerprint == expected.provenance.fingerprint
 
 
-@pytest.mark.parametrize("method", ["c45", "association"])
+@pytest.mark.parametrize("method", ["c45", "cart", "chaid", "association"])
 @pytest.mark.parametrize("rows", [300, 60_000])
 def test_row_and_column_order_change_nothing(train, method, rows):
     table = random_table(1, rows, gaps=0.1)
@@ -169,3 +169,47 @@ def test_tiny_numbers_print_as_they_are_stored(train, method):
 def test_outcomes_are_text(train, labels, spelled):
     table = repeated("tool y", (5, "A", labels[0]), (5, "B", labels[1]))
     assert [rule.outcome for rule in train(table).rules] == spelled
+
+
+def test_among_fault_codes_none_is_a_class(train):
+    table = repeated("tool y", (60, "A", "none"), (20, "B", "101"), (20, "C", "102"))
+    assert [rule.outcome for rule in train(table).rules] == ["none", "101", "102"]
+
+
+@pytest.mark.parametrize("method", ["c45", "cart", "chaid", "association"])
+@pytest.mark.parametrize("mark", ["Y", 1])
+def test_in_a_column_of_one_mark_the_blank_is_the_other_value(rr, train, method, mark):
+    groups = [(30, mark, "A", "bad"), (60, None, "A", "good"), (30, None, "B", "worn")]
+    ref = train(repeated("alarm tool y", *groups), method=method).ref
+    for alarm, outcome in [(mark, "bad"), (None, "good")]:
+        answer = rr.diagnose(ref, {"alarm": alarm, "tool": "A"})
+        assert (answer.status, answer.outcome) == ("MATCHED", outcome)
+    assert rr.diagnose(ref, {}).status == "INCOMPLETE"
+
+
+def test_durations_are_seconds(rr, train):
+    minutes = np.tile(np.arange(1, 11), 5)
+    table = pd.DataFrame({"wait": pd.to_timedelta(minutes, "m"), "y": minutes > 5})
+    rule_set = train(table)
+    assert rule_set.rules[0].text == "wait <= 330 → False"
+    assert rr.diagnose(rule_set.ref, table.iloc[7]).outcome == "True"
+
+
+def test_a_pandas_index_in_parquet_is_no_column(train, tmp_path):
+    tool_faults().sample(frac=1, random_state=0).iloc[::3].to_parquet(tmp_path / "t.parquet")
+    assert train(tmp_path / "t.parquet").schema.set_aside == []
+
+
+def test_an_undeclared_marker_gets_a_warning_and_is_never_a_confident_pass(rr, train):
+    table = tool_faults()
+    table.loc[[1, 2], "heat"] = -999
+    rule_set = train(table)
+    assert "-999 in 'heat' looks like a marker" in notes(rule_set)
+    assert rr.diagnose(rule_set.ref, {"tool": "A", "heat": -999}).status == "INCOMPLETE"
+
+
+def test_columns_that_are_almost_numbers_get_a_note(train):
+    table = tool_faults().astype(str).assign(recipe=["1.1", "1.10", "1.2"] * 31)
+    table.loc[::8, "heat"] = "<4"
+    assert "1.1 and 1.10 are one number" in notes(train(table))
+    assert "Only 87% of 'heat' are numbers" in notes(train(table))

@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from rootrule import Error, __version__
-from rootrule.cli import connection, demo, learning, rules, serve, using
+from rootrule.cli import connection, demo, learning, rules, serve, studying, using
 from rootrule.cli.output import print_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, learning.train, using.diagnose, using.evaluate, using.describe):
+for command in (
+    *(demo.demo, studying.profile, studying.screen, learning.train, learning.merge),
+    *(using.diagnose, using.evaluate, using.describe, serve.serve),
+):
     app.command()(command)
-app.command()(serve.serve)
 app.add_typer(rules.app, name="rules")
 
 

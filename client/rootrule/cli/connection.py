@@ -35,6 +35,7 @@ _DiagnosisServerOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+TargetOption = Annotated[str, typer.Option(help="The column to predict.")]
 RefArgument = Annotated[str, typer.Argument(help="NAME, NAME@VERSION or NAME@ALIAS.")]
 DataArgument = Annotated[str, typer.Argument(help="A CSV or Parquet file.")]
 
@@ -56,9 +57,16 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
     _, *own = inspect.signature(command).parameters.values()
     *shared, _ = inspect.signature(run).parameters.values()
+    return with_parameters(run, command, [*own, *shared])
+
+
+def with_parameters(
+    run: Callable[..., None], command: Callable[..., None], parameters: list[inspect.Parameter]
+) -> Callable[..., None]:
+    """Has Typer see `run` as the command, with these parameters."""
     functools.update_wrapper(run, command, assigned=("__name__", "__doc__"))
-    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in [*own, *shared]}
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
 
 

@@ -1,13 +1,19 @@
 """`rootrule demo`."""
 
+import csv
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
 
 import rootrule
-from rootrule.cli.output import print_notes, progress_bar, say
-from rootrule.cli.views import DEFAULT_LIMIT, print_rule_set
+from rootrule.cli.output import print_notes, print_table, progress_bar, say
+from rootrule.cli.views import DEFAULT_LIMIT, percent, print_rule_set
 from rootrule.simulated import fault_log
 
 _ROWS = 2000
+_DISTRICT_ROWS = 100
 _NEW_FAULT = {
     "line": "overhead",
     "weather": "rain",
@@ -17,28 +23,68 @@ _NEW_FAULT = {
 }
 
 
-def demo() -> None:
-    """Learn from a simulated fault log, and diagnose a new fault. Nothing is kept."""
+def demo(
+    save: Annotated[
+        Path | None, typer.Option(help="Only write the simulated log, to this new CSV file.")
+    ] = None,
+) -> None:
+    """Learn from a simulated fault log, diagnose a new fault, and merge trees. Nothing is kept."""
+    log = fault_log(_ROWS)
+    if save:
+        _save(log, save)
+        return
     say(f"Learning from {_ROWS:,} simulated outages of a power distribution network.", "bold")
     say("The very first run takes longer, while the kernels are compiled.")
     with TemporaryDirectory() as store, rootrule.local(store) as client:
         with progress_bar() as show:
-            rules = client.train(fault_log(_ROWS), target="cause", name="outages", on_progress=show)
+            rules = client.train(log, target="cause", name="outages", on_progress=show)
         say()
         print_rule_set(rules, DEFAULT_LIMIT)
         _diagnose(client, "A new fault", _NEW_FAULT)
         _diagnose(client, "The same, with the wind gauge down", _NEW_FAULT | {"wind_kmh": None})
+        _merge_districts(client, log)
 
 
 def _diagnose(client: "rootrule.Client", title: str, fault: dict[str, object]) -> None:
     say()
     say(f"{title}: {fault}", "bold")
     answer = client.diagnose("outages", fault)
-    guess = f"{answer.outcome} ({answer.probability:.0%})"
+    guess = f"{answer.outcome} ({percent(answer.probability)})"
     if answer.status == rootrule.Status.MATCHED:
-        rule = answer.rules[0]
         say(f"MATCHED: send a crew for {guess}.")
-        say(f"Rule of {answer.ref}: {rule.text}, right in {rule.tp} of {rule.covered} outages.")
+        say(
+            f"Rule of {answer.ref}: {answer.rules[0].text}, from {answer.rules[0].covered} outages."
+        )
     else:
         say(f"{answer.status}: have a person look. The best guess is {guess}.")
     print_notes(answer.notes)
+
+
+def _merge_districts(client: "rootrule.Client", log: list[dict[str, object]]) -> None:
+    say()
+    say(
+        f"Each district learns from {_DISTRICT_ROWS} outages, and only the trees are merged.",
+        "bold",
+    )
+    names = sorted({str(fault["district"]) for fault in log})
+    for name in names:
+        own = [fault for fault in log if fault["district"] == name][:_DISTRICT_ROWS]
+        client.train(own, target="cause", name=name, folds=0)
+    client.merge(names, name="merged")
+    unseen = fault_log(_ROWS, seed=2)
+    results = [client.evaluate(name, unseen).to_dict() for name in [*names, "merged"]]
+    print_table(
+        ["Tree", "Rules>", "Right on new outages>"],
+        ((each["ref"], len(each["rules"]), f"{each['accuracy']:.1%}") for each in results),
+    )
+
+
+def _save(log: list[dict[str, object]], path: Path) -> None:
+    try:
+        with path.open("x", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, log[0])
+            writer.writeheader()
+            writer.writerows(log)
+    except OSError as error:
+        raise rootrule.InvalidInput(f"{path} cannot be made: {error.strerror}.") from None
+    say(f"Wrote {len(log):,} simulated outages to {path}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -14,21 +15,33 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from rootrule.jobs import JobInfo, OnProgress
 
 _UNWRAPPED_WIDTH = 10_000
 
 
 def say(text: str = "", style: str = "") -> None:
-    Console(soft_wrap=True).print(_text(text, style))
+    _console().print(_text(text, style))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    Console(soft_wrap=True).print(Text("\n").join(map(_text, lines)))
 
 
 def print_error(error: Exception) -> None:
-    Console(stderr=True, soft_wrap=True).print(Text("Error: ", "bold red") + _text(str(error)))
+    _console(stderr=True).print(Text("Error: ", "bold red") + _text(str(error)))
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=lambda time: time.isoformat()))
+
+
+def print_frame_as_json(frame: pd.DataFrame) -> None:
+    """Through Python's floats, since pandas would round a small p-value to 0."""
+    cells = frame.astype(object).where(frame.notna() & ~frame.isin([math.inf, -math.inf]), None)
+    print(json.dumps(cells.to_dict("records")))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -73,6 +86,11 @@ def progress_bar() -> Iterator[OnProgress]:
 
     with bar:
         yield show
+
+
+def _console(stderr: bool = False) -> Console:
+    """Wraps at words on a terminal, and not at all elsewhere."""
+    return Console(stderr=stderr, soft_wrap=not Console(stderr=stderr).is_terminal)
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -9,7 +9,7 @@ import typer
 import rootrule
 from rootrule.cli.connection import JsonOption, RefArgument, connected
 from rootrule.cli.output import print_json, print_table, say
-from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, print_rule_set, print_rules
+from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, evidence, print_rule_set, print_rules
 
 app = typer.Typer(help="Look at stored rules, and choose which are live.", no_args_is_help=True)
 
@@ -45,12 +45,12 @@ def show(
     limit: LimitOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a version's rules, estimates and notes."""
+    """Print a version's tree, rules, estimates and notes."""
     rule_set = client.get(ref)
     if as_json:
         print_json(rule_set.to_dict())
     else:
-        print_rule_set(rule_set, limit)
+        print_rule_set(rule_set, limit, drawn=True)
 
 
 @app.command()
@@ -84,7 +84,7 @@ def diff(
         print_table(
             ["With other counts", "Before>", "After>"],
             (
-                (after.text, f"{before.tp} of {before.covered}", f"{after.tp} of {after.covered}")
+                (after.text, evidence(before), evidence(after))
                 for before, after in changes.changed[: limit or None]
             ),
         )
@@ -161,11 +161,17 @@ def _print_versions(versions: list[rootrule.VersionInfo], as_json: bool) -> None
             (
                 *(v.ref, ", ".join(v.aliases), _local(v.created_at), v.author, v.method),
                 v.rule_count,
-                "" if v.accuracy is None else f"{v.accuracy:.1%} ({v.base_rate:.1%})",
+                _estimate(v),
             )
             for v in versions
         ),
     )
+
+
+def _estimate(version: rootrule.VersionInfo) -> str:
+    if version.r_squared is not None:
+        return f"R² {version.r_squared:.2f}"
+    return "" if version.accuracy is None else f"{version.accuracy:.1%} ({version.base_rate:.1%})"
 
 
 def _print_move(event: rootrule.Event, as_json: bool) -> None:

@@ -4,10 +4,17 @@ from dataclasses import asdict
 
 import rootrule
 from rootrule.cli.connection import DataArgument, JsonOption, RefArgument, connected
-from rootrule.cli.output import print_json, print_notes, print_table, progress_bar, say
-from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, print_rules, print_scores
+from rootrule.cli.output import (
+    print_frame_as_json,
+    print_json,
+    print_notes,
+    print_table,
+    progress_bar,
+    say,
+)
+from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, percent, print_rules, print_scores
 from rootrule.errors import counted, listed
-from rootrule.rules import number_text
+from rootrule.rules import number_text, outcome_text
 
 _MOST_MATRIX_CLASSES = 12
 
@@ -23,21 +30,18 @@ def diagnose(
     """Diagnose each record of a file."""
     answers = client.diagnose_table(ref, data)
     if as_json:
-        print(answers.to_json(orient="records", double_precision=15))
+        print_frame_as_json(answers)
         return
     if answers.empty:
         say("The file has no records.")
         return
-    first = answers.head(limit or len(answers)).itertuples()
+    first = answers.head(limit or len(answers)).to_dict("records")
     print_table(
         ["Row>", "Status", "Outcome", "Prob.>", "Rule and notes"],
         (
             (
-                row + 1,
-                a.status,
-                a.outcome,
-                f"{a.probability:.0%}",
-                f"{a.rule_text} {a.notes}".strip(),
+                *(row + 1, a["status"], outcome_text(a["outcome"]), percent(a["probability"])),
+                f"{a['rule_text']} {a['notes']}".strip(),
             )
             for row, a in enumerate(first)
         ),
@@ -69,18 +73,8 @@ def evaluate(
     say(
         f"No rule fired on {counted(result.default, 'row')}; {result.incomplete:,} were incomplete."
     )
-    say()
-    print_table(
-        ["#>", "Class", "Rows>", "Precision>", "Recall>", "F1>"],
-        (
-            (at + 1, name, rows, *(f"{figure:.1%}" for figure in figures))
-            for at, (name, rows, *figures) in enumerate(result.per_class.itertuples())
-        ),
-    )
-    if len(result.classes) <= _MOST_MATRIX_CLASSES:
-        say()
-        numbers = [f"#{at + 1}>" for at in range(len(result.classes))]
-        print_table(["True class, answered as", *numbers], result.confusion.itertuples())
+    if isinstance(result, rootrule.Scores):
+        _print_classes(result)
     if result.rules:
         say()
         say("Counted on this file:")
@@ -100,6 +94,23 @@ def describe(client: "rootrule.Client", ref: RefArgument, as_json: JsonOption = 
     print_table(
         ["Field", "Type", "Seen in training"], ((c.name, c.type, _seen(c)) for c in description)
     )
+
+
+def _print_classes(scores: rootrule.Scores) -> None:
+    say()
+    print_table(
+        ["#>", "Class", "Rows>", "Precision>", "Recall>", "F1>"],
+        (
+            (at + 1, name, rows, *(f"{figure:.1%}" if rows else "-" for figure in figures))
+            for at, (name, rows, *figures) in enumerate(scores.per_class.itertuples())
+        ),
+    )
+    say()
+    if len(scores.classes) > _MOST_MATRIX_CLASSES:
+        say("The confusion matrix is too wide to print. --json has it.")
+        return
+    numbers = [f"#{at + 1}>" for at in range(len(scores.classes))]
+    print_table(["True class, answered as", *numbers], scores.confusion.itertuples())
 
 
 def _seen(column: rootrule.Column) -> str:

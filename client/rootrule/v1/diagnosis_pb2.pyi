@@ -95,15 +95,20 @@ class DiagnoseResponse(google.protobuf.message.Message):
     FIRED_FIELD_NUMBER: builtins.int
     NOTES_FIELD_NUMBER: builtins.int
     ID_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
     status: global___Status.ValueType
     outcome: builtins.str
-    """The best guess, spelled as in the training data. Empty under STATUS_ERROR."""
+    """The best guess, spelled as in the training data. Empty under STATUS_ERROR, and for a
+    numeric target.
+    """
     probability: builtins.float
     ref: builtins.str
     """The exact version that answered."""
     fired: builtins.int
     """How many rules fired in all."""
     id: builtins.str
+    value: builtins.float
+    """The best guess for a numeric target, which has no probability or candidates."""
     @property
     def candidates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Candidate]:
         """Up to 10 outcomes, likeliest first."""
@@ -128,8 +133,11 @@ class DiagnoseResponse(google.protobuf.message.Message):
         fired: builtins.int = ...,
         notes: collections.abc.Iterable[builtins.str] | None = ...,
         id: builtins.str = ...,
+        value: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["candidates", b"candidates", "fired", b"fired", "id", b"id", "notes", b"notes", "outcome", b"outcome", "probability", b"probability", "ref", b"ref", "rules", b"rules", "status", b"status"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_value", b"_value", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_value", b"_value", "candidates", b"candidates", "fired", b"fired", "id", b"id", "notes", b"notes", "outcome", b"outcome", "probability", b"probability", "ref", b"ref", "rules", b"rules", "status", b"status", "value", b"value"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___DiagnoseResponse = DiagnoseResponse
 
@@ -170,6 +178,7 @@ class FiredRule(google.protobuf.message.Message):
     SUPPORT_FIELD_NUMBER: builtins.int
     CONFIDENCE_FIELD_NUMBER: builtins.int
     LIFT_FIELD_NUMBER: builtins.int
+    EFFECT_FIELD_NUMBER: builtins.int
     id: builtins.str
     """The same in every version that has this rule."""
     text: builtins.str
@@ -184,6 +193,10 @@ class FiredRule(google.protobuf.message.Message):
     lift: builtins.float
     @property
     def conditions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[rootrule.v1.rule_set_pb2.Condition]: ...
+    @property
+    def effect(self) -> rootrule.v1.rule_set_pb2.Effect:
+        """For a numeric target, in place of the outcome, counts and measures."""
+
     def __init__(
         self,
         *,
@@ -198,8 +211,10 @@ class FiredRule(google.protobuf.message.Message):
         support: builtins.float = ...,
         confidence: builtins.float = ...,
         lift: builtins.float = ...,
+        effect: rootrule.v1.rule_set_pb2.Effect | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["conditions", b"conditions", "confidence", b"confidence", "fn", b"fn", "fp", b"fp", "id", b"id", "lift", b"lift", "outcome", b"outcome", "support", b"support", "text", b"text", "tn", b"tn", "tp", b"tp"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["effect", b"effect"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["conditions", b"conditions", "confidence", b"confidence", "effect", b"effect", "fn", b"fn", "fp", b"fp", "id", b"id", "lift", b"lift", "outcome", b"outcome", "support", b"support", "text", b"text", "tn", b"tn", "tp", b"tp"]) -> None: ...
 
 global___FiredRule = FiredRule
 

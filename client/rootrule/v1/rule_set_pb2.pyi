@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
+import google.protobuf.timestamp_pb2
 import sys
 import typing
 
@@ -30,6 +31,10 @@ class _CombinerEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     """The leaf reached. Branches are blended where a tested value is missing."""
     COMBINER_BEST_RULE: _Combiner.ValueType  # 2
     """The fired rule with the highest lower bound on its confidence."""
+    COMBINER_STRONG: _Combiner.ValueType  # 3
+    """A merged tree, in which the leaf with the highest lower bound on its purity decides."""
+    COMBINER_POOLED: _Combiner.ValueType  # 4
+    """A merged tree, in which the counts of the leaves reached are added up."""
 
 class Combiner(_Combiner, metaclass=_CombinerEnumTypeWrapper):
     """How the rules that fire become one answer."""
@@ -39,6 +44,10 @@ COMBINER_TREE: Combiner.ValueType  # 1
 """The leaf reached. Branches are blended where a tested value is missing."""
 COMBINER_BEST_RULE: Combiner.ValueType  # 2
 """The fired rule with the highest lower bound on its confidence."""
+COMBINER_STRONG: Combiner.ValueType  # 3
+"""A merged tree, in which the leaf with the highest lower bound on its purity decides."""
+COMBINER_POOLED: Combiner.ValueType  # 4
+"""A merged tree, in which the counts of the leaves reached are added up."""
 global___Combiner = Combiner
 
 class _ColumnType:
@@ -79,7 +88,13 @@ class RuleSet(google.protobuf.message.Message):
     NOTES_FIELD_NUMBER: builtins.int
     CROSS_VALIDATION_FIELD_NUMBER: builtins.int
     LATER_PERIOD_FIELD_NUMBER: builtins.int
+    SOURCES_FIELD_NUMBER: builtins.int
+    CLASS_WEIGHTS_FIELD_NUMBER: builtins.int
+    DECIDED_FIELD_NUMBER: builtins.int
+    DOUBT_FIELD_NUMBER: builtins.int
     combiner: global___Combiner.ValueType
+    doubt: builtins.float
+    """Rows of evenly spread classes that are added to the evidence of each answer."""
     @property
     def schema(self) -> global___Schema: ...
     @property
@@ -92,11 +107,11 @@ class RuleSet(google.protobuf.message.Message):
 
     @property
     def tree(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Node]:
-        """Under COMBINER_TREE, the nodes, each after its parent."""
+        """The nodes of a tree, in pre-order."""
 
     @property
     def default(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """Per class, the training rows behind the answer given when no rule fires."""
+        """The training rows behind the answer given when no rule fires, as in Evidence.weights."""
 
     @property
     def provenance(self) -> global___Provenance: ...
@@ -109,6 +124,18 @@ class RuleSet(google.protobuf.message.Message):
     @property
     def later_period(self) -> global___LaterPeriod:
         """Unset when the table had no time column."""
+
+    @property
+    def sources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Source]:
+        """The training sets of a tree: one, or more once trees are merged."""
+
+    @property
+    def class_weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Per class, the factor on its probability when the outcome is chosen. Empty for none."""
+
+    @property
+    def decided(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Under COMBINER_BEST_RULE, each rule's tp and fp on the training rows where it decides."""
 
     def __init__(
         self,
@@ -123,9 +150,13 @@ class RuleSet(google.protobuf.message.Message):
         notes: collections.abc.Iterable[builtins.str] | None = ...,
         cross_validation: global___Scores | None = ...,
         later_period: global___LaterPeriod | None = ...,
+        sources: collections.abc.Iterable[global___Source] | None = ...,
+        class_weights: collections.abc.Iterable[builtins.float] | None = ...,
+        decided: collections.abc.Iterable[builtins.int] | None = ...,
+        doubt: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["cross_validation", b"cross_validation", "later_period", b"later_period", "provenance", b"provenance", "schema", b"schema"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["combiner", b"combiner", "conditions", b"conditions", "cross_validation", b"cross_validation", "default", b"default", "later_period", b"later_period", "notes", b"notes", "provenance", b"provenance", "rules", b"rules", "schema", b"schema", "tree", b"tree"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["class_weights", b"class_weights", "combiner", b"combiner", "conditions", b"conditions", "cross_validation", b"cross_validation", "decided", b"decided", "default", b"default", "doubt", b"doubt", "later_period", b"later_period", "notes", b"notes", "provenance", b"provenance", "rules", b"rules", "schema", b"schema", "sources", b"sources", "tree", b"tree"]) -> None: ...
 
 global___RuleSet = RuleSet
 
@@ -143,7 +174,7 @@ class Schema(google.protobuf.message.Message):
     """The IANA zone in which timestamps without an offset are read."""
     @property
     def target(self) -> global___Column:
-        """Its values are the classes."""
+        """A category whose values are the classes, or a number."""
 
     @property
     def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Column]:
@@ -180,6 +211,9 @@ class Column(google.protobuf.message.Message):
     MAXIMUM_FIELD_NUMBER: builtins.int
     ZONED_FIELD_NUMBER: builtins.int
     CASE_SENSITIVE_FIELD_NUMBER: builtins.int
+    MISSING_FIELD_NUMBER: builtins.int
+    NOT_APPLICABLE_FIELD_NUMBER: builtins.int
+    CUT_FIELD_NUMBER: builtins.int
     name: builtins.str
     type: global___ColumnType.ValueType
     minimum: builtins.float
@@ -189,9 +223,19 @@ class Column(google.protobuf.message.Message):
     """Whether a timestamp is an instant, rather than a wall-clock time."""
     case_sensitive: builtins.bool
     """Whether letter case tells values apart."""
+    cut: builtins.float
+    """On a target that was a number: "low" is up to and including this, and "high" is above."""
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The known values of a category, or of an ordered column in their order."""
+
+    @property
+    def missing(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Further cells that mean "missing"."""
+
+    @property
+    def not_applicable(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Cells that mean "not applicable", which is a value of its own."""
 
     def __init__(
         self,
@@ -203,9 +247,14 @@ class Column(google.protobuf.message.Message):
         maximum: builtins.float | None = ...,
         zoned: builtins.bool = ...,
         case_sensitive: builtins.bool = ...,
+        missing: collections.abc.Iterable[builtins.str] | None = ...,
+        not_applicable: collections.abc.Iterable[builtins.str] | None = ...,
+        cut: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "maximum", b"maximum", "minimum", b"minimum"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "case_sensitive", b"case_sensitive", "maximum", b"maximum", "minimum", b"minimum", "name", b"name", "type", b"type", "values", b"values", "zoned", b"zoned"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "cut", b"cut", "maximum", b"maximum", "minimum", b"minimum"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "case_sensitive", b"case_sensitive", "cut", b"cut", "maximum", b"maximum", "minimum", b"minimum", "missing", b"missing", "name", b"name", "not_applicable", b"not_applicable", "type", b"type", "values", b"values", "zoned", b"zoned"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cut", b"_cut"]) -> typing.Literal["cut"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_maximum", b"_maximum"]) -> typing.Literal["maximum"] | None: ...
     @typing.overload
@@ -224,9 +273,12 @@ class Condition(google.protobuf.message.Message):
     INTERVAL_FIELD_NUMBER: builtins.int
     PERIOD_FIELD_NUMBER: builtins.int
     MISSING_FIELD_NUMBER: builtins.int
+    NOT_APPLICABLE_FIELD_NUMBER: builtins.int
     column: builtins.str
     missing: builtins.bool
     """The value is missing."""
+    not_applicable: builtins.bool
+    """For a number or time: "not applicable" passes too, or alone if there is no test."""
     @property
     def values(self) -> global___Values:
         """The value is one of these."""
@@ -243,9 +295,10 @@ class Condition(google.protobuf.message.Message):
         interval: global___Interval | None = ...,
         period: global___Period | None = ...,
         missing: builtins.bool = ...,
+        not_applicable: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["interval", b"interval", "missing", b"missing", "period", b"period", "test", b"test", "values", b"values"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["column", b"column", "interval", b"interval", "missing", b"missing", "period", b"period", "test", b"test", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["column", b"column", "interval", b"interval", "missing", b"missing", "not_applicable", b"not_applicable", "period", b"period", "test", b"test", "values", b"values"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["test", b"test"]) -> typing.Literal["values", "interval", "period", "missing"] | None: ...
 
 global___Condition = Condition
@@ -330,6 +383,7 @@ class Rule(google.protobuf.message.Message):
     FP_FIELD_NUMBER: builtins.int
     FN_FIELD_NUMBER: builtins.int
     TN_FIELD_NUMBER: builtins.int
+    EFFECT_FIELD_NUMBER: builtins.int
     outcome: builtins.str
     tp: builtins.int
     """Rows that meet the conditions and have the outcome."""
@@ -343,6 +397,10 @@ class Rule(google.protobuf.message.Message):
     def conditions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Positions in RuleSet.conditions."""
 
+    @property
+    def effect(self) -> global___Effect:
+        """For a numeric target, in place of the outcome and the four counts."""
+
     def __init__(
         self,
         *,
@@ -352,41 +410,100 @@ class Rule(google.protobuf.message.Message):
         fp: builtins.int = ...,
         fn: builtins.int = ...,
         tn: builtins.int = ...,
+        effect: global___Effect | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["conditions", b"conditions", "fn", b"fn", "fp", b"fp", "outcome", b"outcome", "tn", b"tn", "tp", b"tp"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["effect", b"effect"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["conditions", b"conditions", "effect", b"effect", "fn", b"fn", "fp", b"fp", "outcome", b"outcome", "tn", b"tn", "tp", b"tp"]) -> None: ...
 
 global___Rule = Rule
 
 @typing.final
+class Effect(google.protobuf.message.Message):
+    """What a rule says of a numeric target."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: builtins.int
+    INSIDE_FIELD_NUMBER: builtins.int
+    OUTSIDE_FIELD_NUMBER: builtins.int
+    outcome: builtins.float
+    """The prediction."""
+    @property
+    def inside(self) -> global___Spread:
+        """The rows that meet the conditions, and the others."""
+
+    @property
+    def outside(self) -> global___Spread: ...
+    def __init__(
+        self,
+        *,
+        outcome: builtins.float = ...,
+        inside: global___Spread | None = ...,
+        outside: global___Spread | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["inside", b"inside", "outside", b"outside"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["inside", b"inside", "outcome", b"outcome", "outside", b"outside"]) -> None: ...
+
+global___Effect = Effect
+
+@typing.final
+class Spread(google.protobuf.message.Message):
+    """The target's values over some rows."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: builtins.int
+    MEAN_FIELD_NUMBER: builtins.int
+    DEVIATION_FIELD_NUMBER: builtins.int
+    count: builtins.float
+    mean: builtins.float
+    deviation: builtins.float
+    """The root of the mean squared distance from the mean."""
+    def __init__(
+        self,
+        *,
+        count: builtins.float = ...,
+        mean: builtins.float = ...,
+        deviation: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "deviation", b"deviation", "mean", b"mean"]) -> None: ...
+
+global___Spread = Spread
+
+@typing.final
 class Node(google.protobuf.message.Message):
-    """A node of a tree. The children of a node all test one column."""
+    """A node of a tree."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     PARENT_FIELD_NUMBER: builtins.int
     CONDITION_FIELD_NUMBER: builtins.int
-    WEIGHTS_FIELD_NUMBER: builtins.int
+    OPTION_FIELD_NUMBER: builtins.int
+    EVIDENCE_FIELD_NUMBER: builtins.int
     RULE_FIELD_NUMBER: builtins.int
     parent: builtins.int
     """A position in RuleSet.tree. Unset on the root."""
     condition: builtins.int
     """The position in RuleSet.conditions of the test that leads here. Unset on the root."""
+    option: builtins.int
+    """Which of the parent's splits this is a branch of. Only a merged tree has more than one."""
     rule: builtins.int
-    """On a leaf, a position in RuleSet.rules."""
+    """Where some training set has a reported leaf, a position in RuleSet.rules."""
     @property
-    def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """Training rows per class. A row with a missing value is shared among the branches."""
+    def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Evidence]:
+        """Of each training set that has this node."""
 
     def __init__(
         self,
         *,
         parent: builtins.int | None = ...,
         condition: builtins.int | None = ...,
-        weights: collections.abc.Iterable[builtins.float] | None = ...,
+        option: builtins.int = ...,
+        evidence: collections.abc.Iterable[global___Evidence] | None = ...,
         rule: builtins.int | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_condition", b"_condition", "_parent", b"_parent", "_rule", b"_rule", "condition", b"condition", "parent", b"parent", "rule", b"rule"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_condition", b"_condition", "_parent", b"_parent", "_rule", b"_rule", "condition", b"condition", "parent", b"parent", "rule", b"rule", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_condition", b"_condition", "_parent", b"_parent", "_rule", b"_rule", "condition", b"condition", "evidence", b"evidence", "option", b"option", "parent", b"parent", "rule", b"rule"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_condition", b"_condition"]) -> typing.Literal["condition"] | None: ...
     @typing.overload
@@ -395,6 +512,103 @@ class Node(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_rule", b"_rule"]) -> typing.Literal["rule"] | None: ...
 
 global___Node = Node
+
+@typing.final
+class Evidence(google.protobuf.message.Message):
+    """What one training set showed at a node."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: builtins.int
+    WEIGHTS_FIELD_NUMBER: builtins.int
+    WHOLE_FIELD_NUMBER: builtins.int
+    IS_LEAF_FIELD_NUMBER: builtins.int
+    RANKING_FIELD_NUMBER: builtins.int
+    source: builtins.int
+    """A position in RuleSet.sources."""
+    is_leaf: builtins.bool
+    """Whether the node is a reported leaf of this training set's tree."""
+    @property
+    def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Rows per class; or a numeric target's count, mean and deviation. A row with a missing
+        value is shared among the branches.
+        """
+
+    @property
+    def whole(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The same, of the rows that meet every condition on the way. Empty when equal."""
+
+    @property
+    def ranking(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Contender]:
+        """The column of its split, and then the runners-up."""
+
+    def __init__(
+        self,
+        *,
+        source: builtins.int = ...,
+        weights: collections.abc.Iterable[builtins.float] | None = ...,
+        whole: collections.abc.Iterable[builtins.float] | None = ...,
+        is_leaf: builtins.bool = ...,
+        ranking: collections.abc.Iterable[global___Contender] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["is_leaf", b"is_leaf", "ranking", b"ranking", "source", b"source", "weights", b"weights", "whole", b"whole"]) -> None: ...
+
+global___Evidence = Evidence
+
+@typing.final
+class Contender(google.protobuf.message.Message):
+    """A column that could have split a node."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COLUMN_FIELD_NUMBER: builtins.int
+    SCORE_FIELD_NUMBER: builtins.int
+    column: builtins.str
+    score: builtins.float
+    """By the method's criterion. Higher is better."""
+    def __init__(
+        self,
+        *,
+        column: builtins.str = ...,
+        score: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["column", b"column", "score", b"score"]) -> None: ...
+
+global___Contender = Contender
+
+@typing.final
+class Source(google.protobuf.message.Message):
+    """A training set."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FINGERPRINT_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    PERIOD_FIELD_NUMBER: builtins.int
+    STORED_AT_FIELD_NUMBER: builtins.int
+    fingerprint: builtins.str
+    """As in Provenance."""
+    rows: builtins.int
+    @property
+    def period(self) -> global___Column:
+        """The time column with its range, when there was one."""
+
+    @property
+    def stored_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When its tree was first stored. Set once it is part of a merged tree."""
+
+    def __init__(
+        self,
+        *,
+        fingerprint: builtins.str = ...,
+        rows: builtins.int = ...,
+        period: global___Column | None = ...,
+        stored_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["period", b"period", "stored_at", b"stored_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "period", b"period", "rows", b"rows", "stored_at", b"stored_at"]) -> None: ...
+
+global___Source = Source
 
 @typing.final
 class Provenance(google.protobuf.message.Message):
@@ -407,17 +621,22 @@ class Provenance(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     FINGERPRINT_FIELD_NUMBER: builtins.int
     RELEASE_FIELD_NUMBER: builtins.int
+    PARENTS_FIELD_NUMBER: builtins.int
     source: builtins.str
     """The name of the training file, when there was one."""
     rows: builtins.int
     """The rows learned from."""
     fingerprint: builtins.str
-    """A hash of those rows that ignores their order."""
+    """A hash of the table that ignores the order of its rows and columns."""
     release: builtins.str
     """The Rootrule release that did the learning."""
     @property
     def options(self) -> global___TrainOptions:
         """The options in force, with defaults filled in."""
+
+    @property
+    def parents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The versions that were merged into this one."""
 
     def __init__(
         self,
@@ -427,9 +646,10 @@ class Provenance(google.protobuf.message.Message):
         rows: builtins.int = ...,
         fingerprint: builtins.str = ...,
         release: builtins.str = ...,
+        parents: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["options", b"options"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "options", b"options", "release", b"release", "rows", b"rows", "source", b"source"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "options", b"options", "parents", b"parents", "release", b"release", "rows", b"rows", "source", b"source"]) -> None: ...
 
 global___Provenance = Provenance
 
@@ -473,6 +693,58 @@ class TrainOptions(google.protobuf.message.Message):
         def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class MissingEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Values: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Values | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class NotApplicableEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Values: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Values | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class ClassWeightsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     TARGET_FIELD_NUMBER: builtins.int
     METHOD_FIELD_NUMBER: builtins.int
     IGNORE_FIELD_NUMBER: builtins.int
@@ -494,6 +766,21 @@ class TrainOptions(google.protobuf.message.Message):
     MAX_CONDITIONS_FIELD_NUMBER: builtins.int
     MAX_RULES_FIELD_NUMBER: builtins.int
     KEEP_ALL_FIELD_NUMBER: builtins.int
+    MISSING_FIELD_NUMBER: builtins.int
+    NOT_APPLICABLE_FIELD_NUMBER: builtins.int
+    OUTLIERS_FIELD_NUMBER: builtins.int
+    MIN_CLASS_SIZE_FIELD_NUMBER: builtins.int
+    CUT_FIELD_NUMBER: builtins.int
+    SCREEN_FIELD_NUMBER: builtins.int
+    PARAMETRIC_FIELD_NUMBER: builtins.int
+    SIGNIFICANCE_FIELD_NUMBER: builtins.int
+    CLASS_WEIGHTS_FIELD_NUMBER: builtins.int
+    BALANCED_FIELD_NUMBER: builtins.int
+    MIN_PURITY_FIELD_NUMBER: builtins.int
+    PURER_THAN_PARENT_FIELD_NUMBER: builtins.int
+    MERGE_INTO_FIELD_NUMBER: builtins.int
+    KEEP_PERIODS_FIELD_NUMBER: builtins.int
+    VOTE_FIELD_NUMBER: builtins.int
     target: builtins.str
     method: builtins.str
     timezone: builtins.str
@@ -515,6 +802,29 @@ class TrainOptions(google.protobuf.message.Message):
     max_rules: builtins.int
     keep_all: builtins.bool
     """Apply no filter but the thresholds above."""
+    outliers: builtins.str
+    """"drop" or "cap"."""
+    min_class_size: builtins.int
+    """Leave out the classes with fewer rows."""
+    cut: builtins.str
+    """Splits a numeric target into low and high: a number, or "kmeans"."""
+    screen: builtins.bool
+    """Learn only from the columns that screening finds significant."""
+    parametric: builtins.bool
+    """Screen by ANOVA, t-test and Pearson rather than by ranks."""
+    significance: builtins.float
+    """The level of screening's q-values, and of CHAID's tests."""
+    balanced: builtins.bool
+    """Weigh the classes so that each counts the same."""
+    min_purity: builtins.float
+    """Report only the leaves above this purity."""
+    purer_than_parent: builtins.bool
+    merge_into: builtins.str
+    """A stored tree to merge the new one with."""
+    keep_periods: builtins.int
+    """With merge_into, keep only this many of the latest training sets."""
+    vote: builtins.str
+    """With merge_into: "strong" or "pooled"."""
     @property
     def ignore(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Columns to leave out."""
@@ -533,6 +843,16 @@ class TrainOptions(google.protobuf.message.Message):
 
     @property
     def case_sensitive(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def missing(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Values]:
+        """By column, or under "*" for all: cells that mean "missing", and "not applicable"."""
+
+    @property
+    def not_applicable(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Values]: ...
+    @property
+    def class_weights(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """By class. Those left out weigh 1."""
+
     def __init__(
         self,
         *,
@@ -557,15 +877,36 @@ class TrainOptions(google.protobuf.message.Message):
         max_conditions: builtins.int | None = ...,
         max_rules: builtins.int | None = ...,
         keep_all: builtins.bool | None = ...,
+        missing: collections.abc.Mapping[builtins.str, global___Values] | None = ...,
+        not_applicable: collections.abc.Mapping[builtins.str, global___Values] | None = ...,
+        outliers: builtins.str | None = ...,
+        min_class_size: builtins.int | None = ...,
+        cut: builtins.str | None = ...,
+        screen: builtins.bool | None = ...,
+        parametric: builtins.bool | None = ...,
+        significance: builtins.float | None = ...,
+        class_weights: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        balanced: builtins.bool | None = ...,
+        min_purity: builtins.float | None = ...,
+        purer_than_parent: builtins.bool | None = ...,
+        merge_into: builtins.str | None = ...,
+        keep_periods: builtins.int | None = ...,
+        vote: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_method", b"_method", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_support", b"_min_support", "_prune", b"_prune", "_time", b"_time", "_timezone", b"_timezone", "folds", b"folds", "group", b"group", "keep_all", b"keep_all", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "method", b"method", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_support", b"min_support", "prune", b"prune", "time", b"time", "timezone", b"timezone"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_method", b"_method", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_support", b"_min_support", "_prune", b"_prune", "_time", b"_time", "_timezone", b"_timezone", "case_sensitive", b"case_sensitive", "folds", b"folds", "group", b"group", "ignore", b"ignore", "keep", b"keep", "keep_all", b"keep_all", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "method", b"method", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_support", b"min_support", "order", b"order", "prune", b"prune", "target", b"target", "time", b"time", "timezone", b"timezone", "types", b"types"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_balanced", b"_balanced", "_cut", b"_cut", "_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_keep_periods", b"_keep_periods", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_merge_into", b"_merge_into", "_method", b"_method", "_min_class_size", b"_min_class_size", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_purity", b"_min_purity", "_min_support", b"_min_support", "_outliers", b"_outliers", "_parametric", b"_parametric", "_prune", b"_prune", "_purer_than_parent", b"_purer_than_parent", "_screen", b"_screen", "_significance", b"_significance", "_time", b"_time", "_timezone", b"_timezone", "_vote", b"_vote", "balanced", b"balanced", "cut", b"cut", "folds", b"folds", "group", b"group", "keep_all", b"keep_all", "keep_periods", b"keep_periods", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "merge_into", b"merge_into", "method", b"method", "min_class_size", b"min_class_size", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_purity", b"min_purity", "min_support", b"min_support", "outliers", b"outliers", "parametric", b"parametric", "prune", b"prune", "purer_than_parent", b"purer_than_parent", "screen", b"screen", "significance", b"significance", "time", b"time", "timezone", b"timezone", "vote", b"vote"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_balanced", b"_balanced", "_cut", b"_cut", "_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_keep_periods", b"_keep_periods", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_merge_into", b"_merge_into", "_method", b"_method", "_min_class_size", b"_min_class_size", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_purity", b"_min_purity", "_min_support", b"_min_support", "_outliers", b"_outliers", "_parametric", b"_parametric", "_prune", b"_prune", "_purer_than_parent", b"_purer_than_parent", "_screen", b"_screen", "_significance", b"_significance", "_time", b"_time", "_timezone", b"_timezone", "_vote", b"_vote", "balanced", b"balanced", "case_sensitive", b"case_sensitive", "class_weights", b"class_weights", "cut", b"cut", "folds", b"folds", "group", b"group", "ignore", b"ignore", "keep", b"keep", "keep_all", b"keep_all", "keep_periods", b"keep_periods", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "merge_into", b"merge_into", "method", b"method", "min_class_size", b"min_class_size", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_purity", b"min_purity", "min_support", b"min_support", "missing", b"missing", "not_applicable", b"not_applicable", "order", b"order", "outliers", b"outliers", "parametric", b"parametric", "prune", b"prune", "purer_than_parent", b"purer_than_parent", "screen", b"screen", "significance", b"significance", "target", b"target", "time", b"time", "timezone", b"timezone", "types", b"types", "vote", b"vote"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_balanced", b"_balanced"]) -> typing.Literal["balanced"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cut", b"_cut"]) -> typing.Literal["cut"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_folds", b"_folds"]) -> typing.Literal["folds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_group", b"_group"]) -> typing.Literal["group"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_keep_all", b"_keep_all"]) -> typing.Literal["keep_all"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_keep_periods", b"_keep_periods"]) -> typing.Literal["keep_periods"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_conditions", b"_max_conditions"]) -> typing.Literal["max_conditions"] | None: ...
     @typing.overload
@@ -575,7 +916,11 @@ class TrainOptions(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_rules", b"_max_rules"]) -> typing.Literal["max_rules"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_merge_into", b"_merge_into"]) -> typing.Literal["merge_into"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_method", b"_method"]) -> typing.Literal["method"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_class_size", b"_min_class_size"]) -> typing.Literal["min_class_size"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_min_confidence", b"_min_confidence"]) -> typing.Literal["min_confidence"] | None: ...
     @typing.overload
@@ -583,13 +928,27 @@ class TrainOptions(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_min_lift", b"_min_lift"]) -> typing.Literal["min_lift"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_purity", b"_min_purity"]) -> typing.Literal["min_purity"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_min_support", b"_min_support"]) -> typing.Literal["min_support"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_outliers", b"_outliers"]) -> typing.Literal["outliers"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_parametric", b"_parametric"]) -> typing.Literal["parametric"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_prune", b"_prune"]) -> typing.Literal["prune"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_purer_than_parent", b"_purer_than_parent"]) -> typing.Literal["purer_than_parent"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_screen", b"_screen"]) -> typing.Literal["screen"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_significance", b"_significance"]) -> typing.Literal["significance"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_time", b"_time"]) -> typing.Literal["time"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_timezone", b"_timezone"]) -> typing.Literal["timezone"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_vote", b"_vote"]) -> typing.Literal["vote"] | None: ...
 
 global___TrainOptions = TrainOptions
 
@@ -603,10 +962,20 @@ class Scores(google.protobuf.message.Message):
     COUNTS_FIELD_NUMBER: builtins.int
     DEFAULT_FIELD_NUMBER: builtins.int
     INCOMPLETE_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    RMSE_FIELD_NUMBER: builtins.int
+    MAE_FIELD_NUMBER: builtins.int
+    BASE_RMSE_FIELD_NUMBER: builtins.int
     default: builtins.int
     """Answers with STATUS_DEFAULT."""
     incomplete: builtins.int
     """Answers with STATUS_INCOMPLETE."""
+    rows: builtins.int
+    """For a numeric target, in place of the classes and counts."""
+    rmse: builtins.float
+    mae: builtins.float
+    base_rmse: builtins.float
+    """The error of always answering the mean."""
     @property
     def classes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -620,8 +989,12 @@ class Scores(google.protobuf.message.Message):
         counts: collections.abc.Iterable[builtins.int] | None = ...,
         default: builtins.int = ...,
         incomplete: builtins.int = ...,
+        rows: builtins.int = ...,
+        rmse: builtins.float = ...,
+        mae: builtins.float = ...,
+        base_rmse: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "counts", b"counts", "default", b"default", "incomplete", b"incomplete"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_rmse", b"base_rmse", "classes", b"classes", "counts", b"counts", "default", b"default", "incomplete", b"incomplete", "mae", b"mae", "rmse", b"rmse", "rows", b"rows"]) -> None: ...
 
 global___Scores = Scores
 

@@ -209,6 +209,7 @@ class VersionInfo(google.protobuf.message.Message):
     ACCURACY_FIELD_NUMBER: builtins.int
     BASE_RATE_FIELD_NUMBER: builtins.int
     CHECKSUM_FIELD_NUMBER: builtins.int
+    R_SQUARED_FIELD_NUMBER: builtins.int
     name: builtins.str
     version: builtins.int
     author: builtins.str
@@ -220,6 +221,8 @@ class VersionInfo(google.protobuf.message.Message):
     base_rate: builtins.float
     checksum: builtins.str
     """SHA-256 of the stored bytes."""
+    r_squared: builtins.float
+    """Cross-validated, for a numeric target."""
     @property
     def aliases(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -238,13 +241,16 @@ class VersionInfo(google.protobuf.message.Message):
         accuracy: builtins.float | None = ...,
         base_rate: builtins.float | None = ...,
         checksum: builtins.str = ...,
+        r_squared: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_base_rate", b"_base_rate", "accuracy", b"accuracy", "base_rate", b"base_rate", "created_at", b"created_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_base_rate", b"_base_rate", "accuracy", b"accuracy", "aliases", b"aliases", "author", b"author", "base_rate", b"base_rate", "checksum", b"checksum", "created_at", b"created_at", "method", b"method", "name", b"name", "rule_count", b"rule_count", "target", b"target", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_base_rate", b"_base_rate", "_r_squared", b"_r_squared", "accuracy", b"accuracy", "base_rate", b"base_rate", "created_at", b"created_at", "r_squared", b"r_squared"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_base_rate", b"_base_rate", "_r_squared", b"_r_squared", "accuracy", b"accuracy", "aliases", b"aliases", "author", b"author", "base_rate", b"base_rate", "checksum", b"checksum", "created_at", b"created_at", "method", b"method", "name", b"name", "r_squared", b"r_squared", "rule_count", b"rule_count", "target", b"target", "version", b"version"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_accuracy", b"_accuracy"]) -> typing.Literal["accuracy"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_base_rate", b"_base_rate"]) -> typing.Literal["base_rate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_r_squared", b"_r_squared"]) -> typing.Literal["r_squared"] | None: ...
 
 global___VersionInfo = VersionInfo
 

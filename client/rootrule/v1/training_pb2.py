@@ -26,15 +26,15 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from rootrule.v1 import rule_set_pb2 as rootrule_dot_v1_dot_rule__set__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arootrule/v1/training.proto\x12\x0brootrule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arootrule/v1/rule_set.proto\"S\n\x0cTrainRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.TrainHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"k\n\x0bTrainHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.rootrule.v1.TrainOptions\x12\x0e\n\x06source\x18\x04 \x01(\t\".\n\rTrainResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\">\n\x0f\x45valuateRequest\x12\x12\n\x08rule_set\x18\x01 \x01(\tH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"1\n\x10\x45valuateResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x88\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.rootrule.v1.JobState\x12\r\n\x05stage\x18\x04 \x01(\t\x12\x10\n\x08progress\x18\x05 \x01(\x01\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x03ref\x18\x07 \x01(\tH\x00\x12\'\n\x07\x66\x61ilure\x18\x08 \x01(\x0b\x32\x14.rootrule.v1.FailureH\x00\x12-\n\nevaluation\x18\t \x01(\x0b\x32\x17.rootrule.v1.EvaluationH\x00\x42\x08\n\x06result\"(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"e\n\nEvaluation\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12#\n\x06scores\x18\x02 \x01(\x0b\x32\x13.rootrule.v1.Scores\x12\n\n\x02tp\x18\x03 \x03(\x04\x12\n\n\x02\x66p\x18\x04 \x03(\x04\x12\r\n\x05notes\x18\x05 \x03(\t\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x11\n\x0fListJobsRequest\"2\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.rootrule.v1.Job\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xc1\x03\n\x0fTrainingService\x12@\n\x05Train\x12\x19.rootrule.v1.TrainRequest\x1a\x1a.rootrule.v1.TrainResponse(\x01\x12I\n\x08\x45valuate\x12\x1c.rootrule.v1.EvaluateRequest\x1a\x1d.rootrule.v1.EvaluateResponse(\x01\x12\x41\n\x06GetJob\x12\x1a.rootrule.v1.GetJobRequest\x1a\x1b.rootrule.v1.GetJobResponse\x12I\n\x08WatchJob\x12\x1c.rootrule.v1.WatchJobRequest\x1a\x1d.rootrule.v1.WatchJobResponse0\x01\x12G\n\x08ListJobs\x12\x1c.rootrule.v1.ListJobsRequest\x1a\x1d.rootrule.v1.ListJobsResponse\x12J\n\tCancelJob\x12\x1d.rootrule.v1.CancelJobRequest\x1a\x1e.rootrule.v1.CancelJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arootrule/v1/training.proto\x12\x0brootrule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arootrule/v1/rule_set.proto\"S\n\x0cTrainRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.TrainHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"k\n\x0bTrainHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.rootrule.v1.TrainOptions\x12\x0e\n\x06source\x18\x04 \x01(\t\".\n\rTrainResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\">\n\x0f\x45valuateRequest\x12\x12\n\x08rule_set\x18\x01 \x01(\tH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"1\n\x10\x45valuateResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"S\n\x0cMergeRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.MergeHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"K\n\x0bMergeHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04refs\x18\x03 \x03(\t\x12\x0c\n\x04vote\x18\x04 \x01(\t\".\n\rMergeResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"W\n\x0eProfileRequest\x12,\n\x07options\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.TrainOptionsH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"0\n\x0fProfileResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"V\n\rScreenRequest\x12,\n\x07options\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.TrainOptionsH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"/\n\x0eScreenResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\xb3\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.rootrule.v1.JobState\x12\r\n\x05stage\x18\x04 \x01(\t\x12\x10\n\x08progress\x18\x05 \x01(\x01\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x03ref\x18\x07 \x01(\tH\x00\x12\'\n\x07\x66\x61ilure\x18\x08 \x01(\x0b\x32\x14.rootrule.v1.FailureH\x00\x12-\n\nevaluation\x18\t \x01(\x0b\x32\x17.rootrule.v1.EvaluationH\x00\x12)\n\x08\x66indings\x18\n \x01(\x0b\x32\x15.rootrule.v1.FindingsH\x00\x42\x08\n\x06result\"(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x8b\x01\n\nEvaluation\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12#\n\x06scores\x18\x02 \x01(\x0b\x32\x13.rootrule.v1.Scores\x12\n\n\x02tp\x18\x03 \x03(\x04\x12\n\n\x02\x66p\x18\x04 \x03(\x04\x12\r\n\x05notes\x18\x05 \x03(\t\x12$\n\x07\x65\x66\x66\x65\x63ts\x18\x06 \x03(\x0b\x32\x13.rootrule.v1.Effect\"(\n\x08\x46indings\x12\r\n\x05table\x18\x01 \x01(\x0c\x12\r\n\x05notes\x18\x02 \x03(\t\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x11\n\x0fListJobsRequest\"2\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.rootrule.v1.Job\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\x90\x05\n\x0fTrainingService\x12@\n\x05Train\x12\x19.rootrule.v1.TrainRequest\x1a\x1a.rootrule.v1.TrainResponse(\x01\x12I\n\x08\x45valuate\x12\x1c.rootrule.v1.EvaluateRequest\x1a\x1d.rootrule.v1.EvaluateResponse(\x01\x12@\n\x05Merge\x12\x19.rootrule.v1.MergeRequest\x1a\x1a.rootrule.v1.MergeResponse(\x01\x12\x46\n\x07Profile\x12\x1b.rootrule.v1.ProfileRequest\x1a\x1c.rootrule.v1.ProfileResponse(\x01\x12\x43\n\x06Screen\x12\x1a.rootrule.v1.ScreenRequest\x1a\x1b.rootrule.v1.ScreenResponse(\x01\x12\x41\n\x06GetJob\x12\x1a.rootrule.v1.GetJobRequest\x1a\x1b.rootrule.v1.GetJobResponse\x12I\n\x08WatchJob\x12\x1c.rootrule.v1.WatchJobRequest\x1a\x1d.rootrule.v1.WatchJobResponse0\x01\x12G\n\x08ListJobs\x12\x1c.rootrule.v1.ListJobsRequest\x1a\x1d.rootrule.v1.ListJobsResponse\x12J\n\tCancelJob\x12\x1d.rootrule.v1.CancelJobRequest\x1a\x1e.rootrule.v1.CancelJobResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'rootrule.v1.training_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOBSTATE']._serialized_start=1189
-  _globals['_JOBSTATE']._serialized_end=1343
+  _globals['_JOBSTATE']._serialized_start=1799
+  _globals['_JOBSTATE']._serialized_end=1953
   _globals['_TRAINREQUEST']._serialized_start=104
   _globals['_TRAINREQUEST']._serialized_end=187
   _globals['_TRAINHEADER']._serialized_start=189
@@ -45,28 +45,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EVALUATEREQUEST']._serialized_end=408
   _globals['_EVALUATERESPONSE']._serialized_start=410
   _globals['_EVALUATERESPONSE']._serialized_end=459
-  _globals['_JOB']._serialized_start=462
-  _globals['_JOB']._serialized_end=726
-  _globals['_FAILURE']._serialized_start=728
-  _globals['_FAILURE']._serialized_end=768
-  _globals['_EVALUATION']._serialized_start=770
-  _globals['_EVALUATION']._serialized_end=871
-  _globals['_GETJOBREQUEST']._serialized_start=873
-  _globals['_GETJOBREQUEST']._serialized_end=900
-  _globals['_GETJOBRESPONSE']._serialized_start=902
-  _globals['_GETJOBRESPONSE']._serialized_end=949
-  _globals['_WATCHJOBREQUEST']._serialized_start=951
-  _globals['_WATCHJOBREQUEST']._serialized_end=980
-  _globals['_WATCHJOBRESPONSE']._serialized_start=982
-  _globals['_WATCHJOBRESPONSE']._serialized_end=1031
-  _globals['_LISTJOBSREQUEST']._serialized_start=1033
-  _globals['_LISTJOBSREQUEST']._serialized_end=1050
-  _globals['_LISTJOBSRESPONSE']._serialized_start=1052
-  _globals['_LISTJOBSRESPONSE']._serialized_end=1102
-  _globals['_CANCELJOBREQUEST']._serialized_start=1104
-  _globals['_CANCELJOBREQUEST']._serialized_end=1134
-  _globals['_CANCELJOBRESPONSE']._serialized_start=1136
-  _globals['_CANCELJOBRESPONSE']._serialized_end=1186
-  _globals['_TRAININGSERVICE']._serialized_start=1346
-  _globals['_TRAININGSERVICE']._serialized_end=1795
+  _globals['_MERGEREQUEST']._serialized_start=461
+  _globals['_MERGEREQUEST']._serialized_end=544
+  _globals['_MERGEHEADER']._serialized_start=546
+  _globals['_MERGEHEADER']._serialized_end=621
+  _globals['_MERGERESPONSE']._serialized_start=623
+  _globals['_MERGERESPONSE']._serialized_end=669
+  _globals['_PROFILEREQUEST']._serialized_start=671
+  _globals['_PROFILEREQUEST']._serialized_end=758
+  _globals['_PROFILERESPONSE']._serialized_start=760
+  _globals['_PROFILERESPONSE']._serialized_end=808
+  _globals['_SCREENREQUEST']._serialized_start=810
+  _globals['_SCREENREQUEST']._serialized_end=896
+  _globals['_SCREENRESPONSE']._serialized_start=898
+  _globals['_SCREENRESPONSE']._serialized_end=945
+  _globals['_JOB']._serialized_start=948
+  _globals['_JOB']._serialized_end=1255
+  _globals['_FAILURE']._serialized_start=1257
+  _globals['_FAILURE']._serialized_end=1297
+  _globals['_EVALUATION']._serialized_start=1300
+  _globals['_EVALUATION']._serialized_end=1439
+  _globals['_FINDINGS']._serialized_start=1441
+  _globals['_FINDINGS']._serialized_end=1481
+  _globals['_GETJOBREQUEST']._serialized_start=1483
+  _globals['_GETJOBREQUEST']._serialized_end=1510
+  _globals['_GETJOBRESPONSE']._serialized_start=1512
+  _globals['_GETJOBRESPONSE']._serialized_end=1559
+  _globals['_WATCHJOBREQUEST']._serialized_start=1561
+  _globals['_WATCHJOBREQUEST']._serialized_end=1590
+  _globals['_WATCHJOBRESPONSE']._serialized_start=1592
+  _globals['_WATCHJOBRESPONSE']._serialized_end=1641
+  _globals['_LISTJOBSREQUEST']._serialized_start=1643
+  _globals['_LISTJOBSREQUEST']._serialized_end=1660
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1662
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1712
+  _globals['_CANCELJOBREQUEST']._serialized_start=1714
+  _globals['_CANCELJOBREQUEST']._serialized_end=1744
+  _globals['_CANCELJOBRESPONSE']._serialized_start=1746
+  _globals['_CANCELJOBRESPONSE']._serialized_end=1796
+  _globals['_TRAININGSERVICE']._serialized_start=1956
+  _globals['_TRAININGSERVICE']._serialized_end=2612
 # @@protoc_insertion_point(module_scope)

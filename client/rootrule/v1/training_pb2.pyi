@@ -160,6 +160,167 @@ class EvaluateResponse(google.protobuf.message.Message):
 global___EvaluateResponse = EvaluateResponse
 
 @typing.final
+class MergeRequest(google.protobuf.message.Message):
+    """One message of a merge."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    @property
+    def header(self) -> global___MergeHeader: ...
+    def __init__(
+        self,
+        *,
+        header: global___MergeHeader | None = ...,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["header", "chunk"] | None: ...
+
+global___MergeRequest = MergeRequest
+
+@typing.final
+class MergeHeader(google.protobuf.message.Message):
+    """What to merge."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    REFS_FIELD_NUMBER: builtins.int
+    VOTE_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    """As in TrainHeader."""
+    name: builtins.str
+    vote: builtins.str
+    """"strong" or "pooled". Empty for the default."""
+    @property
+    def refs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Two or more trees."""
+
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        name: builtins.str = ...,
+        refs: collections.abc.Iterable[builtins.str] | None = ...,
+        vote: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "refs", b"refs", "request_id", b"request_id", "vote", b"vote"]) -> None: ...
+
+global___MergeHeader = MergeHeader
+
+@typing.final
+class MergeResponse(google.protobuf.message.Message):
+    """The job that was started."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    @property
+    def job(self) -> global___Job: ...
+    def __init__(
+        self,
+        *,
+        job: global___Job | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+
+global___MergeResponse = MergeResponse
+
+@typing.final
+class ProfileRequest(google.protobuf.message.Message):
+    """One message of an upload to profile."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    @property
+    def options(self) -> rootrule.v1.rule_set_pb2.TrainOptions:
+        """Only the options for reading columns apply."""
+
+    def __init__(
+        self,
+        *,
+        options: rootrule.v1.rule_set_pb2.TrainOptions | None = ...,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "part", b"part"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "part", b"part"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["options", "chunk"] | None: ...
+
+global___ProfileRequest = ProfileRequest
+
+@typing.final
+class ProfileResponse(google.protobuf.message.Message):
+    """The job that was started."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    @property
+    def job(self) -> global___Job: ...
+    def __init__(
+        self,
+        *,
+        job: global___Job | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+
+global___ProfileResponse = ProfileResponse
+
+@typing.final
+class ScreenRequest(google.protobuf.message.Message):
+    """One message of an upload to screen."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    @property
+    def options(self) -> rootrule.v1.rule_set_pb2.TrainOptions:
+        """Only the options for reading and screening apply."""
+
+    def __init__(
+        self,
+        *,
+        options: rootrule.v1.rule_set_pb2.TrainOptions | None = ...,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "part", b"part"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "part", b"part"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["options", "chunk"] | None: ...
+
+global___ScreenRequest = ScreenRequest
+
+@typing.final
+class ScreenResponse(google.protobuf.message.Message):
+    """The job that was started."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    @property
+    def job(self) -> global___Job: ...
+    def __init__(
+        self,
+        *,
+        job: global___Job | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+
+global___ScreenResponse = ScreenResponse
+
+@typing.final
 class Job(google.protobuf.message.Message):
     """A piece of work and how far it has come."""
 
@@ -174,6 +335,7 @@ class Job(google.protobuf.message.Message):
     REF_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     EVALUATION_FIELD_NUMBER: builtins.int
+    FINDINGS_FIELD_NUMBER: builtins.int
     id: builtins.str
     title: builtins.str
     """What it does, such as "train plates"."""
@@ -190,6 +352,8 @@ class Job(google.protobuf.message.Message):
     def failure(self) -> global___Failure: ...
     @property
     def evaluation(self) -> global___Evaluation: ...
+    @property
+    def findings(self) -> global___Findings: ...
     def __init__(
         self,
         *,
@@ -202,10 +366,11 @@ class Job(google.protobuf.message.Message):
         ref: builtins.str = ...,
         failure: global___Failure | None = ...,
         evaluation: global___Evaluation | None = ...,
+        findings: global___Findings | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "failure", b"failure", "ref", b"ref", "result", b"result"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "failure", b"failure", "id", b"id", "progress", b"progress", "ref", b"ref", "result", b"result", "stage", b"stage", "state", b"state", "title", b"title"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["result", b"result"]) -> typing.Literal["ref", "failure", "evaluation"] | None: ...
+    def HasField(self, field_name: typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "failure", b"failure", "findings", b"findings", "ref", b"ref", "result", b"result"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["created_at", b"created_at", "evaluation", b"evaluation", "failure", b"failure", "findings", b"findings", "id", b"id", "progress", b"progress", "ref", b"ref", "result", b"result", "stage", b"stage", "state", b"state", "title", b"title"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["result", b"result"]) -> typing.Literal["ref", "failure", "evaluation", "findings"] | None: ...
 
 global___Job = Job
 
@@ -241,6 +406,7 @@ class Evaluation(google.protobuf.message.Message):
     TP_FIELD_NUMBER: builtins.int
     FP_FIELD_NUMBER: builtins.int
     NOTES_FIELD_NUMBER: builtins.int
+    EFFECTS_FIELD_NUMBER: builtins.int
     ref: builtins.str
     """The exact version."""
     @property
@@ -253,6 +419,10 @@ class Evaluation(google.protobuf.message.Message):
     def fp(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
     def notes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def effects(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[rootrule.v1.rule_set_pb2.Effect]:
+        """For a numeric target, in place of tp and fp."""
+
     def __init__(
         self,
         *,
@@ -261,11 +431,34 @@ class Evaluation(google.protobuf.message.Message):
         tp: collections.abc.Iterable[builtins.int] | None = ...,
         fp: collections.abc.Iterable[builtins.int] | None = ...,
         notes: collections.abc.Iterable[builtins.str] | None = ...,
+        effects: collections.abc.Iterable[rootrule.v1.rule_set_pb2.Effect] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scores", b"scores"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["fp", b"fp", "notes", b"notes", "ref", b"ref", "scores", b"scores", "tp", b"tp"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["effects", b"effects", "fp", b"fp", "notes", b"notes", "ref", b"ref", "scores", b"scores", "tp", b"tp"]) -> None: ...
 
 global___Evaluation = Evaluation
+
+@typing.final
+class Findings(google.protobuf.message.Message):
+    """The result of profiling or screening."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: builtins.int
+    NOTES_FIELD_NUMBER: builtins.int
+    table: builtins.bytes
+    """An Arrow IPC stream, with a row per column of the table."""
+    @property
+    def notes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        table: builtins.bytes = ...,
+        notes: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["notes", b"notes", "table", b"table"]) -> None: ...
+
+global___Findings = Findings
 
 @typing.final
 class GetJobRequest(google.protobuf.message.Message):

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class TrainingServiceStub(object):
-    """Learns and evaluates rule sets. Each piece of work is a job.
+    """Studies tables, and learns, merges and evaluates rule sets. Each piece of work is a job.
 
     A table travels as an Arrow IPC stream, cut into chunks of at most 2 MiB. The first
     message of an upload holds the header, and the rest hold the chunks.
@@ -47,6 +47,21 @@ class TrainingServiceStub(object):
                 '/rootrule.v1.TrainingService/Evaluate',
                 request_serializer=rootrule_dot_v1_dot_training__pb2.EvaluateRequest.SerializeToString,
                 response_deserializer=rootrule_dot_v1_dot_training__pb2.EvaluateResponse.FromString,
+                _registered_method=True)
+        self.Merge = channel.stream_unary(
+                '/rootrule.v1.TrainingService/Merge',
+                request_serializer=rootrule_dot_v1_dot_training__pb2.MergeRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_training__pb2.MergeResponse.FromString,
+                _registered_method=True)
+        self.Profile = channel.stream_unary(
+                '/rootrule.v1.TrainingService/Profile',
+                request_serializer=rootrule_dot_v1_dot_training__pb2.ProfileRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_training__pb2.ProfileResponse.FromString,
+                _registered_method=True)
+        self.Screen = channel.stream_unary(
+                '/rootrule.v1.TrainingService/Screen',
+                request_serializer=rootrule_dot_v1_dot_training__pb2.ScreenRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_training__pb2.ScreenResponse.FromString,
                 _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/rootrule.v1.TrainingService/GetJob',
@@ -71,7 +86,7 @@ class TrainingServiceStub(object):
 
 
 class TrainingServiceServicer(object):
-    """Learns and evaluates rule sets. Each piece of work is a job.
+    """Studies tables, and learns, merges and evaluates rule sets. Each piece of work is a job.
 
     A table travels as an Arrow IPC stream, cut into chunks of at most 2 MiB. The first
     message of an upload holds the header, and the rest hold the chunks.
@@ -89,6 +104,28 @@ class TrainingServiceServicer(object):
     def Evaluate(self, request_iterator, context):
         """Starts a job that scores a stored version on a labelled table.
         NOT_FOUND: an unknown reference.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Merge(self, request_iterator, context):
+        """Starts a job that merges stored trees into the next version of a name. Any chunks are
+        validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Profile(self, request_iterator, context):
+        """Starts a job that describes each column of a table.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Screen(self, request_iterator, context):
+        """Starts a job that tests each column of a table against the target.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -135,6 +172,21 @@ def add_TrainingServiceServicer_to_server(servicer, server):
                     request_deserializer=rootrule_dot_v1_dot_training__pb2.EvaluateRequest.FromString,
                     response_serializer=rootrule_dot_v1_dot_training__pb2.EvaluateResponse.SerializeToString,
             ),
+            'Merge': grpc.stream_unary_rpc_method_handler(
+                    servicer.Merge,
+                    request_deserializer=rootrule_dot_v1_dot_training__pb2.MergeRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_training__pb2.MergeResponse.SerializeToString,
+            ),
+            'Profile': grpc.stream_unary_rpc_method_handler(
+                    servicer.Profile,
+                    request_deserializer=rootrule_dot_v1_dot_training__pb2.ProfileRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_training__pb2.ProfileResponse.SerializeToString,
+            ),
+            'Screen': grpc.stream_unary_rpc_method_handler(
+                    servicer.Screen,
+                    request_deserializer=rootrule_dot_v1_dot_training__pb2.ScreenRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_training__pb2.ScreenResponse.SerializeToString,
+            ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
                     request_deserializer=rootrule_dot_v1_dot_training__pb2.GetJobRequest.FromString,
@@ -164,7 +216,7 @@ def add_TrainingServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TrainingService(object):
-    """Learns and evaluates rule sets. Each piece of work is a job.
+    """Studies tables, and learns, merges and evaluates rule sets. Each piece of work is a job.
 
     A table travels as an Arrow IPC stream, cut into chunks of at most 2 MiB. The first
     message of an upload holds the header, and the rest hold the chunks.
@@ -214,6 +266,87 @@ class TrainingService(object):
             '/rootrule.v1.TrainingService/Evaluate',
             rootrule_dot_v1_dot_training__pb2.EvaluateRequest.SerializeToString,
             rootrule_dot_v1_dot_training__pb2.EvaluateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Merge(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rootrule.v1.TrainingService/Merge',
+            rootrule_dot_v1_dot_training__pb2.MergeRequest.SerializeToString,
+            rootrule_dot_v1_dot_training__pb2.MergeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Profile(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rootrule.v1.TrainingService/Profile',
+            rootrule_dot_v1_dot_training__pb2.ProfileRequest.SerializeToString,
+            rootrule_dot_v1_dot_training__pb2.ProfileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Screen(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rootrule.v1.TrainingService/Screen',
+            rootrule_dot_v1_dot_training__pb2.ScreenRequest.SerializeToString,
+            rootrule_dot_v1_dot_training__pb2.ScreenResponse.FromString,
             options,
             channel_credentials,
             insecure,

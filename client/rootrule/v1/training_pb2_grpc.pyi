@@ -18,7 +18,7 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
     ...
 
 class TrainingServiceStub:
-    """Learns and evaluates rule sets. Each piece of work is a job.
+    """Studies tables, and learns, merges and evaluates rule sets. Each piece of work is a job.
 
     A table travels as an Arrow IPC stream, cut into chunks of at most 2 MiB. The first
     message of an upload holds the header, and the rest hold the chunks.
@@ -41,6 +41,26 @@ class TrainingServiceStub:
     """Starts a job that scores a stored version on a labelled table.
     NOT_FOUND: an unknown reference.
     """
+
+    Merge: grpc.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.MergeRequest,
+        rootrule.v1.training_pb2.MergeResponse,
+    ]
+    """Starts a job that merges stored trees into the next version of a name. Any chunks are
+    validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
+    """
+
+    Profile: grpc.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.ProfileRequest,
+        rootrule.v1.training_pb2.ProfileResponse,
+    ]
+    """Starts a job that describes each column of a table."""
+
+    Screen: grpc.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.ScreenRequest,
+        rootrule.v1.training_pb2.ScreenResponse,
+    ]
+    """Starts a job that tests each column of a table against the target."""
 
     GetJob: grpc.UnaryUnaryMultiCallable[
         rootrule.v1.training_pb2.GetJobRequest,
@@ -67,7 +87,7 @@ class TrainingServiceStub:
     """Asks a job to stop. One that has begun to store its version still succeeds."""
 
 class TrainingServiceAsyncStub:
-    """Learns and evaluates rule sets. Each piece of work is a job.
+    """Studies tables, and learns, merges and evaluates rule sets. Each piece of work is a job.
 
     A table travels as an Arrow IPC stream, cut into chunks of at most 2 MiB. The first
     message of an upload holds the header, and the rest hold the chunks.
@@ -89,6 +109,26 @@ class TrainingServiceAsyncStub:
     """Starts a job that scores a stored version on a labelled table.
     NOT_FOUND: an unknown reference.
     """
+
+    Merge: grpc.aio.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.MergeRequest,
+        rootrule.v1.training_pb2.MergeResponse,
+    ]
+    """Starts a job that merges stored trees into the next version of a name. Any chunks are
+    validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
+    """
+
+    Profile: grpc.aio.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.ProfileRequest,
+        rootrule.v1.training_pb2.ProfileResponse,
+    ]
+    """Starts a job that describes each column of a table."""
+
+    Screen: grpc.aio.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.ScreenRequest,
+        rootrule.v1.training_pb2.ScreenResponse,
+    ]
+    """Starts a job that tests each column of a table against the target."""
 
     GetJob: grpc.aio.UnaryUnaryMultiCallable[
         rootrule.v1.training_pb2.GetJobRequest,
@@ -115,7 +155,7 @@ class TrainingServiceAsyncStub:
     """Asks a job to stop. One that has begun to store its version still succeeds."""
 
 class TrainingServiceServicer(metaclass=abc.ABCMeta):
-    """Learns and evaluates rule sets. Each piece of work is a job.
+    """Studies tables, and learns, merges and evaluates rule sets. Each piece of work is a job.
 
     A table travels as an Arrow IPC stream, cut into chunks of at most 2 MiB. The first
     message of an upload holds the header, and the rest hold the chunks.
@@ -141,6 +181,32 @@ class TrainingServiceServicer(metaclass=abc.ABCMeta):
         """Starts a job that scores a stored version on a labelled table.
         NOT_FOUND: an unknown reference.
         """
+
+    @abc.abstractmethod
+    def Merge(
+        self,
+        request_iterator: _MaybeAsyncIterator[rootrule.v1.training_pb2.MergeRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.training_pb2.MergeResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.MergeResponse]]:
+        """Starts a job that merges stored trees into the next version of a name. Any chunks are
+        validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
+        """
+
+    @abc.abstractmethod
+    def Profile(
+        self,
+        request_iterator: _MaybeAsyncIterator[rootrule.v1.training_pb2.ProfileRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.training_pb2.ProfileResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.ProfileResponse]]:
+        """Starts a job that describes each column of a table."""
+
+    @abc.abstractmethod
+    def Screen(
+        self,
+        request_iterator: _MaybeAsyncIterator[rootrule.v1.training_pb2.ScreenRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.training_pb2.ScreenResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.ScreenResponse]]:
+        """Starts a job that tests each column of a table against the target."""
 
     @abc.abstractmethod
     def GetJob(

@@ -1,7 +1,7 @@
 """Converts between a dataclass and the message that has the same field names."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from enum import Enum
 from functools import cache
@@ -18,10 +18,10 @@ T = TypeVar("T")
 _hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
-def to_message(value: Any, message_type: type[M]) -> M:
+def to_message(value: Any, message_type: type[M], value_type: type | None = None) -> M:
     """Raises InvalidInput, naming the field, where a value is not of its declared type."""
     message = message_type()
-    for name, hint in _hints(type(value)).items():
+    for name, hint in _hints(value_type or type(value)).items():
         item = getattr(value, name)
         try:
             message.MergeFrom(message_type(**{name: _pack(item, hint)}))
@@ -33,12 +33,19 @@ def to_message(value: Any, message_type: type[M]) -> M:
 def from_message(message: Message, value_type: type[T]) -> T:
     items: dict[str, Any] = {}
     for name, hint in _hints(value_type).items():
-        if get_origin(hint) is UnionType and not message.HasField(name):
+        if NoneType in get_args(hint) and not message.HasField(name):
             items[name] = None
         else:
             field = message.DESCRIPTOR.fields_by_name[name]
-            items[name] = _unpack(getattr(message, name), _required(hint), field)
+            items[name] = _unpack(getattr(message, name), hint, field)
     return value_type(**items)
+
+
+def from_one_of(message: Message, union: Any) -> Any:
+    """As a dataclass, or as the first of a union of them that has each field that is set."""
+    given = {field.name for field, _ in message.ListFields()}
+    kinds = get_args(union) or [union]
+    return from_message(message, next((k for k in kinds if given <= _hints(k).keys()), kinds[0]))
 
 
 def enum_name(member: Enum) -> str:
@@ -59,7 +66,7 @@ def _pack(item: Any, hint: Any) -> Any:
     if item is None:
         return None
     if get_origin(hint) is list:
-        items = [item] if isinstance(item, str) else item
+        items = [item] if isinstance(item, str | int | float) else item
         return [_pack(each, get_args(hint)[0]) for each in items]
     if get_origin(hint) is dict:
         if not isinstance(item, Mapping):
@@ -70,14 +77,16 @@ def _pack(item: Any, hint: Any) -> Any:
         is_list = get_origin(inner) is list
         return {key: {"values": each} for key, each in packed.items()} if is_list else packed
     if is_dataclass(hint):
-        hints = _hints(hint)
-        return {f.name: _pack(getattr(item, f.name), hints[f.name]) for f in fields(hint)}
+        return {name: _pack(getattr(item, name), each) for name, each in _hints(type(item)).items()}
     if issubclass(hint, Enum):
         return enum_name(item)
     return str(item) if hint is str else item
 
 
 def _unpack(item: Any, hint: Any, field: Any) -> Any:
+    if get_origin(hint) is UnionType and all(map(is_dataclass, get_args(hint))):
+        return from_one_of(item, hint)
+    hint = _required(hint)
     if get_origin(hint) is list:
         return [_unpack(each, get_args(hint)[0], field) for each in item]
     if get_origin(hint) is dict:

@@ -1,16 +1,18 @@
 """A record as a request, and its diagnosis as a response."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
 from rootrule.diagnosis import Candidate, Diagnosis, Status
 from rootrule.errors import InvalidInput
-from rootrule.rules import Rule
+from rootrule.rules import AnyRule, Rule
 from rootrule.v1 import diagnosis_pb2 as pb
+from rootrule.wire.chunks import MESSAGE_BYTES
 from rootrule.wire.messages import enum_name
-from rootrule.wire.rule_sets import condition_from, condition_message
+from rootrule.wire.rule_sets import condition_from, condition_message, rule_fields, rule_from
 
 Record = Mapping[str, Any]
 
@@ -30,9 +32,15 @@ def json_value(value: Any) -> Any:
         return None
     if kind == "bool":
         return bool(value)
-    if isinstance(value, Integral) and kind != "timedelta64":
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if kind == "timedelta64":
+        return json_value(value.astype("timedelta64[us]").item())
+    if isinstance(value, Integral):
         return int(value) if abs(int(value)) <= _LARGEST_EXACT_INTEGER else str(value)
-    if isinstance(value, Real | Decimal) and kind != "timedelta64":
+    if isinstance(value, Real | Decimal):
         # Through text, a float32 0.1 stays 0.1.
         number = float(str(value) if kind in ("float16", "float32") else value)
         return None if number != number else number
@@ -54,22 +62,19 @@ def diagnose_request(ref: str, record: Record, id: str = "") -> pb.DiagnoseReque
         request.record.update({str(name): json_value(value) for name, value in record.items()})
     except ValueError as error:
         raise InvalidInput(f"The record cannot be sent: {error}.") from None
+    if request.ByteSize() > MESSAGE_BYTES:
+        raise InvalidInput("The record is larger than 4 MB. Send only the fields that are needed.")
     return request
 
 
-def fired_rule_message(rule: Rule) -> pb.FiredRule:
+def fired_rule_message(rule: AnyRule) -> pb.FiredRule:
+    measures = ("support", "confidence", "lift") if isinstance(rule, Rule) else ()
     return pb.FiredRule(
         id=rule.id,
         text=rule.text,
         conditions=map(condition_message, rule.conditions),
-        outcome=rule.outcome,
-        tp=rule.tp,
-        fp=rule.fp,
-        fn=rule.fn,
-        tn=rule.tn,
-        support=rule.support,
-        confidence=rule.confidence,
-        lift=rule.lift,
+        **rule_fields(rule),
+        **{measure: getattr(rule, measure) for measure in measures},
     )
 
 
@@ -80,13 +85,10 @@ def error_response(message: str, id: str = "") -> pb.DiagnoseResponse:
 def diagnosis_from(response: pb.DiagnoseResponse) -> Diagnosis:
     return Diagnosis(
         status=_STATUSES[response.status],
-        outcome=response.outcome or None,
-        probability=response.probability,
+        outcome=response.value if response.HasField("value") else response.outcome or None,
+        probability=response.probability if response.outcome else None,
         candidates=[Candidate(c.outcome, c.probability) for c in response.candidates],
-        rules=[
-            Rule(r.tp, r.fp, r.fn, r.tn, tuple(map(condition_from, r.conditions)), r.outcome)
-            for r in response.rules
-        ],
+        rules=[rule_from(r, tuple(map(condition_from, r.conditions))) for r in response.rules],
         fired=response.fired,
         ref=response.ref,
         notes=list(response.notes),

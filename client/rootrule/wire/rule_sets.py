@@ -1,48 +1,71 @@
 """A rule set as bytes: the form in which it is stored and sent."""
 
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from google.protobuf.message import Message
 
-from rootrule.evaluation import LaterPeriod, Scores
-from rootrule.rule_set import Combiner, Node, Provenance, RuleSet
-from rootrule.rules import Condition, Rule
+from rootrule.evaluation import AnyScores, LaterPeriod
+from rootrule.measures import Spread
+from rootrule.rule_set import Combiner, Provenance, RuleSet
+from rootrule.rules import AnyRule, Condition, NumericRule, Rule
 from rootrule.schema import Schema
+from rootrule.tree import Contender, Evidence, Node, Source
 from rootrule.v1 import rule_set_pb2 as pb
-from rootrule.wire.messages import enum_name, from_message, to_message
+from rootrule.wire.messages import enum_name, from_message, from_one_of, to_message
 
 _COMBINERS = {pb.Combiner.Value(enum_name(combiner)): combiner for combiner in Combiner}
-_OPTIONAL_PARTS: dict[str, tuple[type, type[Message]]] = {
+_OPTIONAL_PARTS: dict[str, tuple[Any, type[Message]]] = {
     "provenance": (Provenance, pb.Provenance),
-    "cross_validation": (Scores, pb.Scores),
+    "cross_validation": (AnyScores, pb.Scores),
     "later_period": (LaterPeriod, pb.LaterPeriod),
 }
 
 
 def condition_message(condition: Condition) -> pb.Condition:
     fields: dict[str, Any] = condition.to_dict()
-    column = fields.pop("column")
+    message = pb.Condition(
+        column=fields.pop("column"), not_applicable=fields.pop("not_applicable", False)
+    )
     if condition.missing:
-        return pb.Condition(column=column, missing=True)
-    if condition.values:
-        return pb.Condition(column=column, values=pb.Values(**fields))
-    if isinstance(condition.above or condition.at_most, datetime):
-        return pb.Condition(column=column, period=pb.Period(**fields))
-    return pb.Condition(column=column, interval=pb.Interval(**fields))
+        message.missing = True
+    elif condition.values:
+        message.values.values.extend(condition.values)
+    elif isinstance(condition.above or condition.at_most, datetime):
+        message.period.CopyFrom(pb.Period(**fields))
+    elif fields or not condition.not_applicable:
+        message.interval.CopyFrom(pb.Interval(**fields))
+    return message
 
 
 def condition_from(message: pb.Condition) -> Condition:
-    match message.WhichOneof("test"):
-        case "values":
-            return Condition(message.column, tuple(message.values.values))
-        case "interval":
-            ends = {field.name: end for field, end in message.interval.ListFields()}
-        case "period":
-            ends = {f.name: datetime.fromisoformat(end) for f, end in message.period.ListFields()}
-        case _:
-            return Condition(message.column, missing=True)
-    return Condition(message.column, **ends)
+    if message.HasField("values"):
+        return Condition(message.column, tuple(message.values.values))
+    ends = {field.name: end for field, end in message.interval.ListFields()}
+    ends |= {f.name: datetime.fromisoformat(end) for f, end in message.period.ListFields()}
+    return Condition(
+        message.column, missing=message.missing, not_applicable=message.not_applicable, **ends
+    )
+
+
+def rule_fields(rule: AnyRule) -> dict[str, Any]:
+    """All but the conditions, as the Rule and FiredRule messages hold it."""
+    if isinstance(rule, Rule):
+        return {"outcome": rule.outcome, "tp": rule.tp, "fp": rule.fp, "fn": rule.fn, "tn": rule.tn}
+    inside, outside = rule.inside._asdict(), rule.outside._asdict()
+    return {"effect": {"outcome": rule.outcome, "inside": inside, "outside": outside}}
+
+
+def rule_from(message: Any, conditions: tuple[Condition, ...]) -> AnyRule:
+    if message.outcome:
+        return Rule(message.tp, message.fp, message.fn, message.tn, conditions, message.outcome)
+    return numeric_rule_from(message.effect, conditions)
+
+
+def numeric_rule_from(effect: pb.Effect, conditions: tuple[Condition, ...]) -> NumericRule:
+    sides = (Spread(s.count, s.mean, s.deviation) for s in (effect.inside, effect.outside))
+    return NumericRule(conditions, effect.outcome, *sides)
 
 
 def serialise(rule_set: RuleSet) -> bytes:
@@ -57,6 +80,10 @@ def serialise(rule_set: RuleSet) -> bytes:
         combiner=pb.Combiner.Value(enum_name(rule_set.combiner)),
         default=rule_set.default,
         notes=rule_set.notes,
+        sources=[to_message(source, pb.Source) for source in rule_set.sources],
+        class_weights=rule_set.class_weights,
+        decided=chain.from_iterable(rule_set.decided),
+        doubt=rule_set.doubt,
         **parts,
     )
     positions: dict[Condition, int] = {}
@@ -65,19 +92,13 @@ def serialise(rule_set: RuleSet) -> bytes:
         return positions.setdefault(condition, len(positions))
 
     for rule in rule_set.rules:
-        message.rules.add(
-            conditions=list(map(position, rule.conditions)),
-            outcome=rule.outcome,
-            tp=rule.tp,
-            fp=rule.fp,
-            fn=rule.fn,
-            tn=rule.tn,
-        )
+        message.rules.add(conditions=list(map(position, rule.conditions)), **rule_fields(rule))
     for node in rule_set.tree:
         message.tree.add(
             parent=node.parent,
             condition=node.condition and position(node.condition),
-            weights=node.weights,
+            option=node.option,
+            evidence=map(_evidence_message, node.evidence),
             rule=node.rule,
         )
     message.conditions.extend(map(condition_message, positions))
@@ -87,29 +108,50 @@ def serialise(rule_set: RuleSet) -> bytes:
 def parse(data: bytes, ref: str) -> RuleSet:
     message = pb.RuleSet.FromString(data)
     condition = [condition_from(each) for each in message.conditions].__getitem__
+    schema = from_message(message.schema, Schema)
     parts: dict[str, Any] = {
-        name: from_message(getattr(message, name), value_type)
-        for name, (value_type, _) in _OPTIONAL_PARTS.items()
+        name: from_one_of(getattr(message, name), value_types)
+        for name, (value_types, _) in _OPTIONAL_PARTS.items()
         if message.HasField(name)  # type: ignore[arg-type]
     }
     return RuleSet(
-        schema=from_message(message.schema, Schema),
+        schema=schema,
         combiner=_COMBINERS[message.combiner],
-        rules=[
-            Rule(r.tp, r.fp, r.fn, r.tn, tuple(map(condition, r.conditions[:])), r.outcome)
-            for r in message.rules
-        ],
+        rules=[rule_from(r, tuple(map(condition, r.conditions[:]))) for r in message.rules],
         default=list(message.default),
         tree=[
-            Node(
+            Node.of(
                 node.parent if node.HasField("parent") else None,
                 condition(node.condition) if node.HasField("condition") else None,
-                tuple(node.weights[:]),
+                tuple(map(_evidence_from, node.evidence)),
+                schema.is_numeric,
+                node.option,
                 node.rule if node.HasField("rule") else None,
             )
             for node in message.tree
         ],
         notes=list(message.notes),
+        sources=[from_message(source, Source) for source in message.sources],
+        class_weights=list(message.class_weights),
+        decided=list(map(list, zip(message.decided[::2], message.decided[1::2], strict=True))),
+        doubt=message.doubt,
         ref=ref,
         **parts,
     )
+
+
+def _evidence_message(evidence: Evidence) -> pb.Evidence:
+    return pb.Evidence(
+        source=evidence.source,
+        weights=evidence.weights,
+        whole=() if evidence.whole == evidence.weights else evidence.whole,
+        is_leaf=evidence.is_leaf,
+        ranking=[pb.Contender(column=column, score=score) for column, score in evidence.ranking],
+    )
+
+
+def _evidence_from(message: pb.Evidence) -> Evidence:
+    weights = tuple(message.weights[:])
+    ranking = tuple(Contender(each.column, each.score) for each in message.ranking)
+    whole = tuple(message.whole[:]) or weights
+    return Evidence(message.source, weights, whole, message.is_leaf, ranking)

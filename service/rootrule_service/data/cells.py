@@ -1,11 +1,12 @@
 """What one cell means. Training and diagnosis both read by these functions.
 
 A cell reads as one float: a number, microseconds since 1970, or the position of a category
-among its column's values. MISSING and UNUSABLE stand for cells that give none of these.
+among its column's values. Three special readings stand for cells that give none of these.
 """
 
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
@@ -19,6 +20,10 @@ from rootrule.schema import Column, ColumnType
 MISSING = math.nan
 UNUSABLE = math.inf
 """A cell that is no number or time, or a category that training never saw."""
+NOT_APPLICABLE = -sys.float_info.max
+"""Among numbers and times, a value of its own that sorts below them all."""
+NOT_APPLICABLE_TEXT = "not applicable"
+"""That value among categories."""
 
 # These patterns mean the same to Python and to Arrow's RE2.
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
@@ -26,6 +31,7 @@ TIMESTAMP = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
     r"([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)? ?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?)?"
 )
+WITH_OFFSET = r".{16}.*(Z|[+-][0-9]{2}(:?[0-9]{2})?)"
 NO_READING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "#div/0!"})
 """What stands for a missing number or time. Among categories, only an empty cell does."""
 
@@ -36,11 +42,12 @@ _is_timestamp = re.compile(TIMESTAMP).fullmatch
 _is_whole_with_point = re.compile(r"-?(0|[1-9][0-9]*)\.0").fullmatch
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
+_EARLIEST, _LATEST = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
 
 
 def fold(text: str, case_sensitive: bool = False) -> str:
     """The form in which names and categories are compared."""
-    text = " ".join(unicodedata.normalize("NFC", text).split())
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
     # pandas writes the code 7 as 7.0 once its column has a gap.
     if _is_whole_with_point(text):
         return text[:-2]
@@ -65,7 +72,7 @@ def read_number(cell: object) -> float:
         number = float(text)
     else:
         return MISSING if text.casefold() in NO_READING else UNUSABLE
-    return UNUSABLE if number == -math.inf else number
+    return UNUSABLE if number <= NOT_APPLICABLE else number
 
 
 def parse_time(cell: object) -> datetime | None:
@@ -93,17 +100,51 @@ def microseconds(time: datetime) -> float:
 
 
 def time_at(microseconds: float, zoned: bool) -> datetime:
+    microseconds = min(max(microseconds, _EARLIEST), _LATEST)
     return (_EPOCH + microseconds * _MICROSECOND).replace(tzinfo=UTC if zoned else None)
 
 
+def marked_categories(column: Column) -> dict[str, str]:
+    """The text that each of a discrete column's markers stands for, by its folded form."""
+    meanings = {"": column.missing, NOT_APPLICABLE_TEXT: column.not_applicable}
+    sensitive = column.case_sensitive
+    return {fold(cell, sensitive): text for text, cells in meanings.items() for cell in cells}
+
+
+def marked_readings(column: Column, timezone: str | None) -> dict[str | float, float]:
+    """What the markers of a number or time read as: by folded text, and by plain reading."""
+    read = _plain_reader(column, timezone)
+    marked: dict[str | float, float] = {}
+    for reading, markers in ((MISSING, column.missing), (NOT_APPLICABLE, column.not_applicable)):
+        for marker in markers:
+            marked[read(marker) if math.isfinite(read(marker)) else fold(marker)] = reading
+    return marked
+
+
 def cell_reader(column: Column, timezone: str | None) -> CellReader:
+    if column.is_discrete:
+        return _category_reader(column)
+    read, marked = _plain_reader(column, timezone), marked_readings(column, timezone)
+
+    def read_marked(cell: object) -> float:
+        reading = read(cell)
+        return marked.get(reading if math.isfinite(reading) else fold(spelling(cell)), reading)
+
+    return read_marked if marked else read
+
+
+def _plain_reader(column: Column, timezone: str | None) -> CellReader:
     if column.type is ColumnType.NUMBER:
         return read_number
-    if column.type is ColumnType.TIMESTAMP:
-        return partial(read_time, zoned=column.zoned, timezone=timezone)
-    by_spelling = {value: float(position) for position, value in enumerate(column.values)}
+    return partial(read_time, zoned=column.zoned, timezone=timezone)
+
+
+def _category_reader(column: Column) -> CellReader:
+    by_spelling = {"": MISSING} | {value: float(at) for at, value in enumerate(column.values)}
     by_fold = {fold(value, column.case_sensitive): at for value, at in by_spelling.items()}
-    by_spelling[""] = MISSING
+    if marked := marked_categories(column):
+        by_fold |= {key: by_spelling.get(text, UNUSABLE) for key, text in marked.items()}
+        by_spelling.clear()
 
     def read_category(cell: object) -> float:
         text = spelling(cell)

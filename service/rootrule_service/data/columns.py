@@ -16,6 +16,8 @@ from rootrule_service.arrays import Flags, Floats, Indices, Ints
 from rootrule_service.data import cells
 from rootrule_service.kernels import kernel
 
+_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
 
 @dataclass(frozen=True)
 class Distinct:
@@ -42,7 +44,13 @@ class RawColumn:
 
     def __init__(self, name: str, array: pa.ChunkedArray) -> None:
         self.name = name.strip()
-        self.array = array.cast(pa.string()) if pa.types.is_string_view(array.type) else array
+        if pa.types.is_string_view(array.type):
+            array = array.cast(pa.string())
+        elif pa.types.is_duration(array.type):
+            ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
+            array = pc.divide(ticks, _TICKS_PER_SECOND[array.type.unit])
+        self.array = array
+        self._matches: dict[str, Flags] = {}
 
     @property
     def is_text(self) -> bool:
@@ -63,6 +71,13 @@ class RawColumn:
     def is_nested(self) -> bool:
         kind = self.array.type
         return bool(pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
+
+    @property
+    def is_zoned(self) -> bool:
+        """Whether any of its times states a zone."""
+        if self.is_text:
+            return bool((self.matching(cells.TIMESTAMP) & self.matching(cells.WITH_OFFSET)).any())
+        return bool(getattr(self.array.type, "tz", None))
 
     @cached_property
     def distinct(self) -> Distinct:
@@ -87,38 +102,48 @@ class RawColumn:
         """The distinct cells of a text column, trimmed."""
         return pc.utf8_trim_whitespace(self.distinct.cells.fill_null(""))
 
-    @cached_property
-    def plain_numbers(self) -> Flags:
-        """Which of `texts` are numbers."""
-        return self.matching(cells.NUMBER)
-
     def matching(self, pattern: str) -> Flags:
-        return _flags(pc.match_substring_regex(self.texts, f"^({pattern})$"))
+        """Which of `texts` match as a whole."""
+        if pattern not in self._matches:
+            found = pc.match_substring_regex(self.texts, f"^({pattern})$")
+            self._matches[pattern] = found.to_numpy(zero_copy_only=False)
+        return self._matches[pattern]
 
     def cell(self, row: int) -> object:
         return self.array[row].as_py()
 
     def read(self, column: Column, timezone: str | None) -> Floats:
         """Each row's reading as a value of `column`."""
-        if column.type is ColumnType.NUMBER and self.is_numeric:
-            return _without_minus_infinity(self._floats())
+        if column.is_discrete:
+            return self._read_distinct(column, timezone)
+        marked = cells.marked_readings(column, timezone)
         is_time = column.type is ColumnType.TIMESTAMP
-        if is_time and self.is_temporal and self._has_zone() == column.zoned:
-            return _microseconds(self.array, column.zoned)
+        if self.is_numeric and not is_time and "" not in marked:
+            readings = _without_minus_infinity(self._floats())
+        elif is_time and self.is_temporal and self.is_zoned == column.zoned and not marked:
+            readings = _microseconds(self.array, column.zoned)
+        else:
+            readings = self._read_distinct(column, timezone)
+        for marker, reading in marked.items():
+            if isinstance(marker, float):
+                readings = np.where(readings == marker, reading, readings)
+        return readings
 
+    def _read_distinct(self, column: Column, timezone: str | None) -> Floats:
         distinct = self.distinct
         readings = np.empty(len(distinct.cells))
         done = np.zeros(len(readings), np.bool_)
         if self.is_text and not column.is_discrete:
             done = self._read_plain_text(column, readings)
+            readings[done] = _without_minus_infinity(readings[done])
         read_cell = cells.cell_reader(column, timezone)
         readings[~done] = [read_cell(cell) for cell in distinct.cells.filter(~done).to_pylist()]
-        return distinct.spread(_without_minus_infinity(readings))
+        return distinct.spread(readings)
 
     def _read_plain_text(self, column: Column, readings: Floats) -> Flags:
         """Has Arrow read the distinct cells that it can, and tells which those were."""
         if column.type is ColumnType.NUMBER:
-            plain = self.plain_numbers
+            plain = self.matching(cells.NUMBER)
             readings[plain] = self.texts.filter(plain).cast(pa.float64()).to_numpy()
             return plain
         plain = self.matching(cells.TIMESTAMP)
@@ -127,9 +152,6 @@ class RawColumn:
         except pa.ArrowInvalid:
             return np.zeros_like(plain)
         return plain
-
-    def _has_zone(self) -> bool:
-        return bool(getattr(self.array.type, "tz", None))
 
     def _floats(self) -> Floats:
         floats: Floats = self.array.cast(pa.float64(), safe=False).to_numpy()
@@ -175,11 +197,6 @@ class RawTable:
         )
 
 
-def _flags(mask: pa.Array) -> Flags:
-    flags: Flags = mask.to_numpy(zero_copy_only=False)
-    return flags
-
-
 def _microseconds(array: pa.Array | pa.ChunkedArray, zoned: bool) -> Floats:
     times = array.cast(pa.timestamp("us", "UTC" if zoned else None), safe=False)
     floats = times.cast(pa.int64()).cast(pa.float64(), safe=False)
@@ -187,7 +204,7 @@ def _microseconds(array: pa.Array | pa.ChunkedArray, zoned: bool) -> Floats:
 
 
 def _without_minus_infinity(numbers: Floats) -> Floats:
-    found = numbers == -math.inf
+    found = numbers <= cells.NOT_APPLICABLE
     return np.where(found, cells.UNUSABLE, numbers) if found.any() else numbers
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rootrule.schema import Schema
-from rootrule_service.arrays import Codes, Ints, Words
+from rootrule_service.arrays import Codes, Flags, Floats, Ints, Words
 from rootrule_service.data.scales import Scale
 from rootrule_service.kernels import kernel
 
@@ -20,8 +20,12 @@ class Dataset:
     codes: Codes
     """[predictor, row]"""
     labels: Codes
-    """Each row's position among the target's values."""
+    """Each row's position among the target's values. All 0 for a numeric target."""
     hashes: Words
+    numbers: Floats | None = None
+    """Each row's value of a numeric target."""
+    groups: Ints | None = None
+    """Each row's group, numbered in any way."""
 
     @property
     def rows(self) -> int:
@@ -29,7 +33,15 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
-        return self.schema.target.values
+        """A numeric target has one, with no name."""
+        return self.schema.target.values or [""]
+
+    @cached_property
+    def rows_per_unit(self) -> float:
+        """How many rows make one piece of evidence: the size of the average row's group."""
+        return (
+            1.0 if self.groups is None else float((np.bincount(self.groups) ** 2).sum() / self.rows)
+        )
 
     @cached_property
     def class_counts(self) -> Ints:
@@ -40,6 +52,10 @@ class Dataset:
         """The number of codes of each predictor."""
         return np.array([scale.size for scale in self.scales], np.int64)
 
+    @cached_property
+    def ordered(self) -> Flags:
+        return np.array([scale.is_ordered for scale in self.scales], np.bool_)
+
     def class_table(self, predictor: int) -> Ints:
         """Rows by [code, class]."""
         table = np.zeros((self.sizes[predictor], len(self.classes)), np.int64)
@@ -47,8 +63,18 @@ class Dataset:
         return table
 
     def take(self, rows: Ints) -> Self:
-        codes = self.codes.take(rows, axis=1)
-        return replace(self, codes=codes, labels=self.labels[rows], hashes=self.hashes[rows])
+        return replace(
+            self,
+            codes=self.codes.take(rows, axis=1),
+            labels=self.labels[rows],
+            hashes=self.hashes[rows],
+            numbers=None if self.numbers is None else self.numbers[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def select(self, predictors: list[int]) -> Self:
+        scales = [self.scales[predictor] for predictor in predictors]
+        return replace(self, scales=scales, codes=self.codes[predictors])
 
 
 @kernel

@@ -6,9 +6,10 @@ import numpy as np
 
 from rootrule.schema import Column
 from rootrule_service.arrays import Codes, Floats, Ints, Words
+from rootrule_service.data.cells import NOT_APPLICABLE
 from rootrule_service.data.scales import Scale, threshold
 from rootrule_service.data.typed import TypedColumn
-from rootrule_service.kernels import kernel
+from rootrule_service.kernels import kernel, locate
 
 EXACT_ROWS = 50_000
 """A column with up to this many values keeps each of them. A longer one is binned."""
@@ -31,8 +32,8 @@ def encode(typed: TypedColumn, sample: Ints, codes: Codes) -> Scale:
     """Fills `codes`, and returns what they stand for."""
     column, values = typed.column, typed.values
     if column.is_discrete:
-        codes[:] = values
-        return Scale(column)
+        codes[:] = np.where(values, 1, 2) if typed.is_constant else values
+        return Scale(column, is_flag=typed.is_constant)
     if typed.present <= EXACT_ROWS:
         present = ~np.isnan(values)
         found, positions = np.unique(values[present], return_inverse=True)
@@ -42,10 +43,14 @@ def encode(typed: TypedColumn, sample: Ints, codes: Codes) -> Scale:
 
     assert column.minimum is not None
     assert column.maximum is not None
-    sampled = np.append(values[sample], [column.minimum, column.maximum])
+    sampled = np.append(typed.numbers[sample], [column.minimum, column.maximum])
     edges = _edges(column, np.sort(sampled[~np.isnan(sampled)]))
+    first = column.minimum
+    if column.not_applicable:
+        first = NOT_APPLICABLE
+        edges = np.append(first, edges)
     assign_bins(values, edges, codes)
-    lowest = np.append(column.minimum, np.nextafter(edges, np.inf))
+    lowest = np.append(first, np.nextafter(edges, np.inf))
     return Scale(column, lowest, np.append(edges, column.maximum))
 
 
@@ -64,7 +69,7 @@ def assign_bins(values: Floats, edges: Floats, codes: Codes) -> None:
 
     An even grid over the edges leaves most values with no edge, or one, to compare with.
     """
-    origin = edges[0]
+    origin = edges[1] if edges[0] == NOT_APPLICABLE and len(edges) > 1 else edges[0]
     per_unit = min(_GRID / (edges[-1] - origin), 1e300)
     before = np.zeros(_GRID + 2, np.uint16)
     for edge in edges:
@@ -78,14 +83,7 @@ def assign_bins(values: Floats, edges: Floats, codes: Codes) -> None:
             codes[row] = 0
             continue
         cell = _grid_cell(value, origin, per_unit)
-        low, high = np.int64(before[cell]), np.int64(before[cell + 1])
-        while low < high:
-            middle = (low + high) >> 1
-            if edges[middle] < value:
-                low = middle + 1
-            else:
-                high = middle
-        codes[row] = low + 1
+        codes[row] = 1 + locate(edges, np.int64(before[cell]), np.int64(before[cell + 1]), value)
 
 
 @kernel

@@ -4,9 +4,15 @@ import hashlib
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from rootrule_service.arrays import Codes, Floats, Words
-from rootrule_service.data.cells import fold
+from rootrule.schema import Column, ColumnType
+from rootrule_service.arrays import Codes, Floats, Indices, Ints, Words
+from rootrule_service.data.cells import fold, spelling
+from rootrule_service.data.columns import RawColumn, RawTable
+from rootrule_service.data.inference import infer_type
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.kernels import kernel
 
@@ -26,9 +32,31 @@ def row_hashes(columns: Iterable[TypedColumn], rows: int) -> Words:
     return hashes
 
 
-def fingerprint(hashes: Words) -> str:
+def fingerprint(table: RawTable, target: str) -> str:
+    """Of all the table's cells, so that no option but the target changes it."""
+    hashes = np.full(table.rows, _text_hash(fold(target)), np.uint64)
+    for raw in table.columns:
+        seed, kind = np.uint64(_text_hash(fold(raw.name))), infer_type(raw)
+        if kind in (ColumnType.NUMBER, ColumnType.TIMESTAMP):
+            column = Column(raw.name, kind, zoned=raw.is_zoned)
+            _add_numbers(hashes, raw.read(column, None), seed)
+        elif not raw.is_nested:
+            _add_codes(hashes, raw.distinct.positions, _cell_hashes(raw, seed))
+    _finish(hashes)
     sums = np.array([len(hashes), hashes.sum(), (hashes * hashes).sum()], "<u8")
     return hashlib.sha256(sums.tobytes()).hexdigest()[:32]
+
+
+def _cell_hashes(raw: RawColumn, seed: np.uint64) -> Words:
+    if raw.is_text:
+        texts = raw.texts
+    else:
+        texts = pa.array(map(spelling, raw.distinct.cells.to_pylist()), pa.string())
+    texts = pc.utf8_lower(texts).cast(pa.large_string())
+    _, ends, letters = texts.buffers()
+    hashes = np.full(len(texts), seed)
+    _hash_texts(np.frombuffer(ends, np.int64), np.frombuffer(letters or b"", np.uint8), hashes)
+    return hashes
 
 
 def _text_hash(text: str) -> int:
@@ -44,7 +72,14 @@ def mix(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def _add_codes(hashes: Words, codes: Codes, per_code: Words) -> None:
+def _hash_texts(ends: Ints, letters: NDArray[np.uint8], hashes: Words) -> None:
+    for text in range(len(hashes)):
+        for at in range(ends[text], ends[text + 1]):
+            hashes[text] = mix(hashes[text] + np.uint64(letters[at]))
+
+
+@kernel
+def _add_codes(hashes: Words, codes: Codes | Indices, per_code: Words) -> None:
     for row in range(len(hashes)):
         hashes[row] += per_code[codes[row]]
 

@@ -1,18 +1,24 @@
 """Guesses a column's type from its cells."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rootrule.errors import InvalidInput, shown
 from rootrule.schema import ColumnType
-from rootrule_service.arrays import Flags
+from rootrule_service.arrays import Flags, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawColumn
 
 # 007 is a name, and so are more digits than a float holds.
 _CODE = r"0[0-9]+|[0-9]{17,}"
+_OTHER_NUMBER = r"[+-]?([0-9.]+(,[0-9]+)+(\.[0-9]+)? ?%?|[0-9.]+ ?%)"
 
 
-def infer_type(column: RawColumn) -> ColumnType:
+def infer_type(column: RawColumn, markers: Sequence[str] = ()) -> ColumnType:
+    """`markers` are cells that the user has given a meaning, so they tell nothing of the type."""
     kind = column.array.type
     if column.is_numeric or pa.types.is_decimal(kind):
         return ColumnType.NUMBER
@@ -20,26 +26,49 @@ def infer_type(column: RawColumn) -> ColumnType:
         return ColumnType.TIMESTAMP
     if pa.types.is_dictionary(kind) and kind.ordered:
         return ColumnType.ORDERED
-    if column.is_text:
-        if _nearly_all(column, column.plain_numbers):
-            return ColumnType.CATEGORY if column.matching(_CODE).any() else ColumnType.NUMBER
-        if _nearly_all(column, column.matching(cells.TIMESTAMP)):
-            return ColumnType.TIMESTAMP
+    if not column.is_text:
+        return ColumnType.CATEGORY
+
+    silent = pa.array(sorted(cells.NO_READING | {cells.fold(marker) for marker in markers}))
+    tells = ~pc.is_in(pc.utf8_lower(column.texts), silent).to_numpy(zero_copy_only=False)
+    counts = column.distinct.counts * tells
+    if _nearly_all(counts, column.matching(cells.NUMBER)):
+        is_code = (column.matching(_CODE) & tells).any()
+        return ColumnType.CATEGORY if is_code else ColumnType.NUMBER
+    if _nearly_all(counts, column.matching(cells.TIMESTAMP)):
+        return ColumnType.TIMESTAMP
     return ColumnType.CATEGORY
 
 
-def no_reading(column: RawColumn) -> Flags:
-    """Which distinct cells of a text column would mean "missing" among numbers."""
-    found = pc.is_in(pc.ascii_lower(column.texts), pa.array(sorted(cells.NO_READING)))
-    flags: Flags = found.to_numpy(zero_copy_only=False)
-    return flags
+def refuse_other_number_formats(column: RawColumn) -> None:
+    """Read as they stand, 1,5 and 1,234.5 and 12% would be categories, or strays."""
+    if not column.is_text:
+        return
+    other = column.matching(_OTHER_NUMBER)
+    counts = column.distinct.counts * ~column.matching("")
+    if other.any() and _nearly_all(counts, other | column.matching(cells.NUMBER)):
+        raise InvalidInput(
+            f"{shown(column.name)} holds numbers such as {column.texts.filter(other)[0]}, with a "
+            "comma or a percent sign. Write them like 1234.5; or ignore the column, or give it "
+            "the type 'category'."
+        )
 
 
-def _nearly_all(column: RawColumn, fits: Flags) -> bool:
+def mostly_numbers_note(column: RawColumn) -> list[str]:
+    """For a column that was taken for categories."""
+    if not column.is_text or column.matching(_CODE).any():
+        return []
+    counts, numbers = column.distinct.counts, column.matching(cells.NUMBER)
+    share = counts[numbers].sum() / max(counts[~column.matching("")].sum(), 1)
+    if share < 0.5 or np.count_nonzero(numbers) < 10:
+        return []
+    return [
+        f"Only {share:.0%} of {shown(column.name)} are numbers, so it was read as text. Give it "
+        "the type 'number' to count the rest as missing."
+    ]
+
+
+def _nearly_all(counts: Ints, fits: Flags) -> bool:
     """Whether the cells that don't fit are few enough to be slips: 5%, or 1 in a short column."""
-    counts = column.distinct.counts
-    fitting = int(counts[fits].sum())
-    if not fitting:
-        return False
-    strays = int(counts[~fits & ~no_reading(column)].sum())
-    return strays <= max(fitting // 19, fitting >= 9)
+    fitting, strays = int(counts[fits].sum()), int(counts[~fits].sum())
+    return fitting > 0 and strays <= max(fitting // 19, fitting >= 9)

@@ -18,8 +18,8 @@ _NAMED_AS_ID = re.compile(r"(^|[\W_])[iI][dD]$|[a-z]I[dD]$")
 
 class Reason(Enum):
     CONSTANT = "constant or empty"
-    ID = "id-like (a row counter, or text that is mostly distinct); keep= overrides this"
-    TIME = "raw timestamps, which never come again; keep= overrides this"
+    ID = "id-like (a row counter, or text that is mostly distinct); the option keep overrides this"
+    TIME = "raw timestamps, which never come again; the option keep overrides this"
     TOO_MANY_VALUES = f"having more than {MAX_CODE:,} values"
     NESTED = "holding lists or structures"
 
@@ -45,6 +45,12 @@ def is_counter(typed: TypedColumn) -> bool:
         return False
     values = len(np.unique(typed.values[~np.isnan(typed.values)]))
     return 2 * values > typed.present if named else values == typed.present
+
+
+def is_flag(typed: TypedColumn) -> bool:
+    """A column of "Y" or blank, or of 1 or blank: there, the blank is the other value."""
+    marks = typed.column.is_discrete or typed.column.minimum == 1
+    return marks and typed.is_constant and 2 <= typed.present <= 0.95 * len(typed.values)
 
 
 def set_aside_notes(reasons: dict[str, Reason]) -> list[str]:

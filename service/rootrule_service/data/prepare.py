@@ -1,187 +1,154 @@
 """Makes a training table ready for the learners, and notes what that took."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
-from rootrule.errors import InvalidInput, LimitExceeded, counted, shown
+from rootrule.errors import InvalidInput, counted, listed
 from rootrule.options import TrainOptions
-from rootrule.schema import Column, ColumnType, Schema
-from rootrule_service.arrays import Floats, Ints
-from rootrule_service.data import cells, encoding
-from rootrule_service.data.columns import RawColumn, RawTable
+from rootrule.schema import ColumnType, Schema
+from rootrule_service.arrays import Flags, Ints
+from rootrule_service.data import cells, encoding, outliers
+from rootrule_service.data.columns import RawTable
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.hashing import fingerprint, row_hashes
-from rootrule_service.data.inference import infer_type
-from rootrule_service.data.predictors import (
-    Reason,
-    is_counter,
-    is_mostly_distinct,
-    set_aside_notes,
-)
-from rootrule_service.data.target import read_target
-from rootrule_service.data.typed import MAX_CODE, TypedColumn, as_categories, as_numbers
+from rootrule_service.data.hashing import row_hashes
+from rootrule_service.data.predictors import Reason, is_flag, set_aside_notes
+from rootrule_service.data.roles import ColumnReader
+from rootrule_service.data.target import check_learnable
+from rootrule_service.data.typed import TypedColumn
 from rootrule_service.progress import Progress
 
 
 @dataclass(frozen=True)
 class Prepared:
-    dataset: Dataset
-    predictors: dict[str, TypedColumn]
-    group: TypedColumn | None
+    table: RawTable
+    rows: Ints
+    """The table's rows that are used. All below is of these alone."""
+    schema: Schema
+    target: TypedColumn
+    predictors: list[TypedColumn]
+    groups: Ints | None
     time: TypedColumn | None
-    fingerprint: str
     notes: list[str]
 
-    def readings(self, column: Column, rows: Ints) -> Floats:
-        """Some rows of a predictor, as the matcher would read them from the table."""
-        values: Floats = self.predictors[column.name].values[rows]
-        return np.where(values == 0, cells.MISSING, values - 1.0) if column.is_discrete else values
 
-
-def prepare(table: pa.Table, options: TrainOptions, progress: Progress) -> Prepared:
-    if not table.num_rows:
-        raise InvalidInput("The table has no rows. Rules need records to learn from.")
-    reader = _ColumnReader(table, options)
+def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepared:
+    table = RawTable(data)
+    reader = ColumnReader(table, options)
     target = reader.target()
-    notes = list(target.notes)
-    if target.present < table.num_rows:
-        left_out = counted(table.num_rows - target.present, "row")
-        notes.append(f"Left out {left_out} with no value for the target.")
-        kept = np.flatnonzero(target.values)
-        reader = _ColumnReader(table.take(kept), options, kept)
-        target = reader.target()
+    offered = reader.offered(progress)
+    group, time = reader.group(), reader.time(offered)
+    predictors = [typed for typed in offered.values() if isinstance(typed, TypedColumn)]
+    reasons = {name: why for name, why in offered.items() if isinstance(why, Reason)}
 
-    predictors, reasons = reader.predictors(progress.part(0, 0.6))
-    group, time = reader.group(), reader.time(reasons)
-    if reader.table.unnamed:
-        notes.append(f"Set aside {counted(reader.table.unnamed, 'column')} with no name.")
-    notes += set_aside_notes(reasons)
+    used, notes = _rows_to_use(target, predictors, options)
+    rows = np.flatnonzero(used)
+    if not len(rows):
+        check_learnable(target)
+        raise InvalidInput(" ".join(["No row is left to learn from.", *notes]))
+    if len(rows) < table.rows:
+        predictors = [typed.take(rows) for typed in predictors]
+        group, time = group and group.take(rows), time and time.take(rows)
+    if len(rows) < table.rows or target.column.cut is not None:
+        target = target.take(rows)
+    check_learnable(target)
+    for typed in predictors:
+        if typed.is_constant and not (typed.column.is_discrete and is_flag(typed)):
+            reasons[typed.column.name] = Reason.CONSTANT
+    predictors = [typed for typed in predictors if typed.column.name not in reasons]
+    if options.outliers == "cap":
+        target, *predictors = _capped([target, *predictors], notes)
+
+    if table.unnamed:
+        notes.append(f"Set aside {counted(table.unnamed, 'column')} with no name.")
+    notes += set_aside_notes(reasons) + reader.notes
     if not predictors:
         raise InvalidInput(" ".join(["The table has no column to learn from.", *notes]))
-    noted = {typed.column.name: typed for typed in [*predictors, time] if typed}
-    notes += [note for typed in noted.values() for note in typed.notes]
-
-    used = {typed.column.name: typed for typed in predictors}
-    others = [raw.name for raw in reader.table.columns if raw.name not in used]
-    others.remove(target.column.name)
+    read = {typed.column.name: typed for typed in [target, *predictors]}
+    others = [raw.name for raw in table.columns if raw.name not in read]
+    read |= {time.column.name: time} if time else {}
+    notes += [note for typed in read.values() for note in typed.notes]
+    groups = _numbered(group) if group else None
     schema = Schema(target.column, [p.column for p in predictors], others, options.timezone)
-    dataset = _encode(schema, predictors, target, progress.part(0.6, 1))
-    if any(not p.column.is_discrete and p.present > encoding.EXACT_ROWS for p in predictors):
-        notes.append(
-            f"The table has over {encoding.EXACT_ROWS:,} rows, so thresholds were chosen among "
-            f"up to {encoding.BINS} per column. The counts are of all rows."
-        )
-    hashes = dataset.hashes + row_hashes([time], dataset.rows) if time else dataset.hashes
-    return Prepared(dataset, used, group, time, fingerprint(hashes), notes)
+    return Prepared(table, rows, schema, target, predictors, groups, time, notes)
 
 
-def _encode(
-    schema: Schema, predictors: list[TypedColumn], target: TypedColumn, progress: Progress
-) -> Dataset:
-    rows = len(target.values)
-    hashes = row_hashes([*predictors, target], rows)
+def encode(prepared: Prepared, progress: Progress) -> Dataset:
+    target, rows = prepared.target, len(prepared.rows)
+    hashes = row_hashes([*prepared.predictors, target], rows)
     sample = encoding.sample_rows(hashes) if rows > encoding.EXACT_ROWS else np.arange(0)
-    by_name = sorted(predictors, key=lambda typed: cells.fold(typed.column.name))
+    by_name = sorted(prepared.predictors, key=lambda typed: cells.fold(typed.column.name))
     codes = np.empty((len(by_name), rows), np.uint16)
     scales = [
         encoding.encode(typed, sample, row)
         for typed, row in zip(progress.each(by_name), codes, strict=True)
     ]
-    return Dataset(schema, scales, codes, target.values - np.uint16(1), hashes)
+    if prepared.schema.is_numeric:
+        labels, numbers = np.zeros(rows, np.uint16), target.values
+    else:
+        labels, numbers = (target.values - 1).astype(np.uint16), None
+    return Dataset(prepared.schema, scales, codes, labels, hashes, numbers, prepared.groups)
 
 
-class _ColumnReader:
-    """Reads each column in the role and the type that the options give it."""
+def binning_notes(prepared: Prepared) -> list[str]:
+    if all(p.column.is_discrete or p.present <= encoding.EXACT_ROWS for p in prepared.predictors):
+        return []
+    return [
+        f"The table has over {encoding.EXACT_ROWS:,} rows, so thresholds were chosen among up to "
+        f"{encoding.BINS} per column. The counts are of all rows."
+    ]
 
-    def __init__(
-        self, table: pa.Table, options: TrainOptions, row_numbers: Ints | None = None
-    ) -> None:
-        self.table = RawTable(table)
-        self._timezone = options.timezone
-        self._row_numbers = row_numbers
-        find = self.table.require
-        self._target = find(options.target, "the target")
-        self._group = find(options.group, "group") if options.group else None
-        self._time = find(options.time, "time") if options.time else None
-        self._ignored = {find(name, "ignore") for name in options.ignore}
-        self._kept = {find(name, "keep") for name in options.keep}
-        self._case_sensitive = {find(name, "case_sensitive") for name in options.case_sensitive}
-        self._orders = {find(name, "order"): order for name, order in options.order.items()}
-        self._types = {find(name, "types"): ColumnType(to) for name, to in options.types.items()}
-        self._types |= dict.fromkeys(self._orders, ColumnType.ORDERED)
 
-        if self._target in {self._group, self._time, *self._ignored}:
-            raise InvalidInput(
-                f"{shown(self._target.name)} is the target, so it cannot also be ignored, or be "
-                "the group or time."
-            )
-        if both := self._kept & self._ignored:
-            raise InvalidInput(f"{shown(both.pop().name)} is both kept and ignored. Choose one.")
+def _rows_to_use(
+    target: TypedColumn, predictors: list[TypedColumn], options: TrainOptions
+) -> tuple[Flags, list[str]]:
+    notes = []
+    used = np.ones(len(target.values), np.bool_)
 
-    def target(self) -> TypedColumn:
-        raw = self._target
-        return read_target(raw, self._types.get(raw), raw in self._case_sensitive)
+    def leave_out(rows: Flags, why: str) -> None:
+        if count := np.count_nonzero(rows & used):
+            notes.append(f"Left out {counted(int(count), 'row')} {why}.")
+            used[rows] = False
 
-    def predictors(self, progress: Progress) -> tuple[list[TypedColumn], dict[str, Reason]]:
-        barred = {self._target, *self._ignored} | ({self._group, self._time} - self._kept)
-        offered = [raw for raw in self.table.columns if raw not in barred]
-        found = {raw: self._predictor(raw) for raw in progress.each(offered)}
-        usable = {raw: typed for raw, typed in found.items() if isinstance(typed, TypedColumn)}
-        counters = [
-            raw
-            for raw, typed in usable.items()
-            if raw not in self._kept and raw not in self._types and is_counter(typed)
-        ]
-        # With nothing else to learn from, evenly spaced numbers are a sweep of settings.
-        if len(counters) < len(usable):
-            found |= dict.fromkeys(counters, Reason.ID)
-        return (
-            [typed for typed in found.values() if isinstance(typed, TypedColumn)],
-            {raw.name: reason for raw, reason in found.items() if isinstance(reason, Reason)},
-        )
+    is_class = target.column.is_discrete
+    unknown = target.values == 0 if is_class else np.isnan(target.values)
+    leave_out(unknown, "with no value for the target")
+    if options.outliers == "drop":
+        found = {
+            typed.column.name: odd
+            for typed in [target, *predictors]
+            if typed.column.type is ColumnType.NUMBER
+            and (odd := outliers.are_outliers(np.where(unknown, np.nan, typed.numbers))).any()
+        }
+        if found:
+            leave_out(np.any(list(found.values()), axis=0), f"with an outlier in {listed(found)}")
+    if options.min_class_size and is_class:
+        sizes = np.bincount(target.values[used], minlength=len(target.column.values) + 1)
+        small = sizes < options.min_class_size
+        names = listed(compress(target.column.values, small[1:]))
+        leave_out(small[target.values], f"of classes with under {options.min_class_size} ({names})")
+    return used, notes
 
-    def group(self) -> TypedColumn | None:
-        return self._typed(self._group, ColumnType.CATEGORY) if self._group else None
 
-    def time(self, reasons: dict[str, Reason]) -> TypedColumn | None:
-        """The column given, or else the most complete timestamp that is not ignored."""
-        if self._time:
-            kind = self._type(self._time)
-            return self._typed(
-                self._time, kind if kind is ColumnType.NUMBER else ColumnType.TIMESTAMP
-            )
-        times = [
-            self._typed(raw, ColumnType.TIMESTAMP)
-            for raw in self.table.columns
-            if reasons.get(raw.name) is Reason.TIME
-            or (raw in self._kept and self._type(raw) is ColumnType.TIMESTAMP)
-        ]
-        times = [time for time in times if not time.is_constant]
-        return min(times, key=lambda time: (-time.present, time.column.name), default=None)
+def _capped(columns: list[TypedColumn], notes: list[str]) -> list[TypedColumn]:
+    """The columns keep their ranges, so such values are not out of range in diagnosis."""
+    capped, counts = [], {}
+    for typed in columns:
+        if typed.column.type is ColumnType.NUMBER:
+            odd = outliers.are_outliers(typed.numbers)
+            if odd.any():
+                counts[typed.column.name] = int(odd.sum())
+                within = typed.values.clip(*outliers.fences(typed.numbers))
+                typed = replace(typed, values=np.where(odd, within, typed.values))
+        capped.append(typed)
+    if counts:
+        notes.append(f"Capped {counted(sum(counts.values()), 'outlier')} in {listed(counts)}.")
+    return capped
 
-    def _predictor(self, raw: RawColumn) -> TypedColumn | Reason:
-        if raw.is_nested:
-            return Reason.NESTED
-        kind, kept = self._type(raw), raw in self._kept
-        if kind is ColumnType.TIMESTAMP and not kept:
-            return Reason.TIME
-        is_guess = not kept and raw not in self._types
-        if kind is ColumnType.CATEGORY and is_guess and is_mostly_distinct(raw):
-            return Reason.ID
-        typed = self._typed(raw, kind)
-        if len(typed.column.values) > MAX_CODE:
-            if kept:
-                raise LimitExceeded(f"{shown(raw.name)} has over {MAX_CODE:,} values. Ignore it.")
-            return Reason.TOO_MANY_VALUES
-        return Reason.CONSTANT if typed.is_constant else typed
 
-    def _type(self, raw: RawColumn) -> ColumnType:
-        return self._types.get(raw) or infer_type(raw)
-
-    def _typed(self, raw: RawColumn, kind: ColumnType) -> TypedColumn:
-        if kind in (ColumnType.NUMBER, ColumnType.TIMESTAMP):
-            return as_numbers(raw, kind, self._timezone, self._row_numbers)
-        sensitive, order = raw in self._case_sensitive, self._orders.get(raw, ())
-        return as_categories(raw, kind, case_sensitive=sensitive, order=order)
+def _numbered(group: TypedColumn) -> Ints:
+    """From 0. A row with no group is one of its own."""
+    alone = group.values == 0
+    return np.where(alone, len(group.column.values) + alone.cumsum(), group.values) - 1

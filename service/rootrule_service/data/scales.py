@@ -1,13 +1,14 @@
 """Leads from a column's codes back to real values, and so to conditions."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from rootrule.rules import Bound, Condition
 from rootrule.schema import Column, ColumnType
 from rootrule_service.arrays import Floats
-from rootrule_service.data.cells import time_at
+from rootrule_service.data.cells import NOT_APPLICABLE, time_at
 
 _TIME_STEPS = (86_400e6, 3_600e6, 60e6, 1e6, 1e3, 1.0)
 
@@ -20,17 +21,21 @@ class Scale:
     lowest: Floats | None = None
     """For numbers and times, the least and greatest value that code 1, 2, ... can stand for."""
     highest: Floats | None = None
+    is_flag: bool = False
+    """Whether a blank is not code 0 but code 2, after the column's one value."""
 
     @property
     def size(self) -> int:
         """The number of codes, with 0."""
-        return 1 + len(self.column.values if self.highest is None else self.highest)
+        return 1 + self.is_flag + len(self.column.values if self.highest is None else self.highest)
 
     @property
     def is_ordered(self) -> bool:
         return self.column.type is not ColumnType.CATEGORY
 
-    def among(self, codes: Iterable[int]) -> Condition:
+    def among(self, codes: Sequence[int]) -> Condition:
+        if self.is_flag and codes[0] == 2:
+            return Condition(self.column.name, missing=True)
         return Condition(self.column.name, tuple(self.column.values[code - 1] for code in codes))
 
     def ranges(self, gaps: list[tuple[int, int]]) -> list[Condition]:
@@ -39,14 +44,18 @@ class Scale:
             starts = [1, *((below + above) // 2 + 1 for below, above in gaps)]
             ends = [*starts[1:], self.size]
             return [self.among(range(*span)) for span in zip(starts, ends, strict=True)]
+        name = self.column.name
+        # "Not applicable" goes with the first range, unless a cut sets it apart.
+        has_marker = self.highest[0] == NOT_APPLICABLE
+        apart = bool(has_marker and gaps and gaps[0][0] == 1)
         cuts = [
             self._bound(threshold(self.column, self.highest[below - 1], self.lowest[above - 1]))
-            for below, above in gaps
+            for below, above in gaps[apart:]
         ]
-        return [
-            Condition(self.column.name, above=above, at_most=at_most)
-            for above, at_most in zip([None, *cuts], [*cuts, None], strict=True)
-        ]
+        ranges = [Condition(name, (), *ends) for ends in pairwise([None, *cuts, None])]
+        if apart:
+            return [Condition(name, not_applicable=True), *ranges]
+        return [replace(ranges[0], not_applicable=bool(has_marker)), *ranges[1:]]
 
     def _bound(self, value: float) -> Bound:
         is_time = self.column.type is ColumnType.TIMESTAMP
@@ -67,14 +76,17 @@ def threshold(column: Column, low: float, high: float) -> float:
 
 
 def shortest_decimal(low: float, high: float) -> float:
-    """The number with the fewest decimal places in [low, high), and there nearest the middle."""
-    middle = low / 2 + high / 2
+    """The number with the fewest decimal places between the two, and there nearest the middle.
+
+    It keeps clear of both, so that a 0.3 that arrives as 0.30000001 stays on its side. Only a
+    whole `low` can be its own threshold.
+    """
+    middle, clearance = low / 2 + high / 2, high / 100 - low / 100
     # Between whole numbers far apart, a round one reads better and is no longer.
-    places = min(0, -math.floor(math.log10(min(high - low, 1e300))))
-    while True:
+    for places in range(min(0, -math.floor(math.log10(min(high - low, 1e300)))), 330):
         nearest = round(middle, places)
-        if low <= nearest < high:
+        if low + clearance < nearest < high - clearance:
             return nearest + 0.0
-        if round(low, places) == low:
-            return low + 0.0
-        places += 1
+        if places >= 0 and (low.is_integer() or nearest == middle):
+            break
+    return low + 0.0

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput, counted, listed, shown
 from rootrule.schema import Column, ColumnType
-from rootrule_service.arrays import Floats
+from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawColumn
 
 MAX_CODE = np.iinfo(np.uint16).max - 1
 
 _EXAMPLES = 3
-_WITH_OFFSET = r".{16}.*(Z|[+-][0-9]{2}(:?[0-9]{2})?)"
+_FEW_VALUES = 30
+_MARKERS = {sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(2, 10)}
 
 
 @dataclass(frozen=True)
@@ -35,24 +37,39 @@ class TypedColumn:
     def is_constant(self) -> bool:
         if self.column.is_discrete:
             return len(self.column.values) < 2
+        if self.column.not_applicable:
+            return not np.fmin.reduce(self.values) < np.fmax.reduce(self.values)
         return self.column.minimum == self.column.maximum
 
+    @property
+    def numbers(self) -> Floats:
+        """The values of a number or time, with NaN for "not applicable" too."""
+        if not self.column.not_applicable:
+            return self.values
+        return np.where(self.values == cells.NOT_APPLICABLE, cells.MISSING, self.values)
 
-def as_categories(
-    raw: RawColumn,
-    kind: ColumnType = ColumnType.CATEGORY,
-    *,
-    case_sensitive: bool = False,
-    order: Sequence[str] = (),
-    missing: frozenset[str] = frozenset({""}),
-) -> TypedColumn:
-    """Each value takes its commonest spelling. `missing` holds folded cells that are no value."""
-    distinct = raw.distinct
+    def take(self, rows: Ints) -> "TypedColumn":
+        """Some rows, with only the values or the range that they show."""
+        values = self.values[rows]
+        if not self.column.is_discrete:
+            return _measured(replace(self.column, minimum=None, maximum=None), values, self.notes)
+        counts = np.bincount(values, minlength=len(self.column.values) + 1)
+        used = counts[1:] > 0
+        codes = np.append(0, used.cumsum()).astype(values.dtype)[values]
+        column = replace(self.column, values=list(compress(self.column.values, used)))
+        return TypedColumn(column, codes, len(rows) - int(counts[0]), self.notes)
+
+
+def as_categories(raw: RawColumn, column: Column, order: Sequence[str] = ()) -> TypedColumn:
+    """Fills in the column's values. Each takes its commonest spelling."""
+    distinct, case_sensitive, kind = raw.distinct, column.case_sensitive, column.type
     spellings = [cells.spelling(cell) for cell in distinct.cells.to_pylist()]
+    if marked := cells.marked_categories(column):
+        spellings = [marked.get(cells.fold(text, case_sensitive), text) for text in spellings]
     keys = [cells.fold(text, case_sensitive) for text in spellings]
     uses: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for key, text, count in zip(keys, spellings, distinct.counts.tolist(), strict=True):
-        if count and key not in missing:
+        if count and key:
             uses[key][text] += count
     usual = {key: min(texts, key=lambda t: (-texts[t], t)) for key, texts in uses.items()}
 
@@ -73,29 +90,24 @@ def as_categories(
         if text != usual[key]
     ]
     notes = [f"In {shown(raw.name)}, read {_some(folded)}."] if folded else []
-    column = Column(raw.name, kind, list(usual.values()), case_sensitive=case_sensitive)
+    column = replace(column, values=list(usual.values()))
     return TypedColumn(column, distinct.spread(codes), int(distinct.counts[codes > 0].sum()), notes)
 
 
-def as_numbers(
-    raw: RawColumn, kind: ColumnType, timezone: str | None, row_numbers: NDArray[Any] | None = None
-) -> TypedColumn:
-    """Reads numbers or timestamps. `row_numbers` gives each row's place in the user's table."""
-    zoned = kind is ColumnType.TIMESTAMP and (timezone is not None or _is_zoned(raw))
-    column = Column(raw.name, kind, zoned=zoned)
+def as_numbers(raw: RawColumn, column: Column, timezone: str | None) -> TypedColumn:
+    """Reads numbers or timestamps, and fills in the column's range."""
+    kind = column.type
+    if kind is ColumnType.TIMESTAMP:
+        column = replace(column, zoned=timezone is not None or _is_zoned(raw))
     values = raw.read(column, timezone)
     notes = []
-    highest = np.fmax.reduce(values)
-    if highest == cells.UNUSABLE:
+    if np.fmax.reduce(values) == cells.UNUSABLE:
         strays = np.flatnonzero(values == cells.UNUSABLE)
         values = np.where(values == cells.UNUSABLE, cells.MISSING, values)
-        highest = np.fmax.reduce(values)
-        places = strays if row_numbers is None else row_numbers[strays]
         examples = ", ".join(
-            f"{shown(raw.cell(row))} in row {place + 1:,}"
-            for row, place in zip(strays[:_EXAMPLES], places, strict=False)
+            f"{shown(raw.cell(row))} in row {row + 1:,}" for row in strays[:_EXAMPLES]
         )
-        if np.isnan(highest) and raw.is_text:
+        if np.isnan(values).all() and raw.is_text:
             raise InvalidInput(
                 f"No cell of {shown(raw.name)} is a {kind}: it has {examples}. "
                 "Write numbers as 1234.5 and times as 2026-03-01 14:30, or change its type."
@@ -104,11 +116,40 @@ def as_numbers(
             f"In {shown(raw.name)}, {counted(len(strays), 'cell')} held no {kind} and counted "
             f"as missing: {examples}."
         )
+    return _measured(column, values, notes + _joined_spellings(raw, column))
+
+
+def _joined_spellings(raw: RawColumn, column: Column) -> list[str]:
+    """Among a few values, 1.1 and 1.10 may be two recipes."""
+    if not raw.is_text or column.type is not ColumnType.NUMBER or len(raw.texts) > _FEW_VALUES:
+        return []
+    spelled: dict[float, str] = {}
+    for text in sorted(set(raw.texts.filter(raw.matching(cells.NUMBER)).to_pylist())):
+        if cells.fold(first := spelled.setdefault(float(text), text)) != cells.fold(text):
+            return [
+                f"In {shown(raw.name)}, {first} and {text} are one number. If they are codes, give "
+                "it the type 'category'."
+            ]
+    return []
+
+
+def _measured(column: Column, values: Floats, notes: list[str]) -> TypedColumn:
     present = len(values) - int(np.count_nonzero(np.isnan(values)))
-    if present:
-        lowest = np.fmin.reduce(values)
-        column = replace(column, minimum=float(lowest) + 0.0, maximum=float(highest) + 0.0)
-    return TypedColumn(column, values, present, notes)
+    typed = TypedColumn(column, values, present, notes)
+    low, high = (float(end.reduce(typed.numbers)) + 0.0 for end in (np.fmin, np.fmax))
+    if low != low:
+        return typed
+    if marker := next((end for end in (low, high) if end in _MARKERS), None):
+        others = typed.numbers[np.isfinite(typed.numbers) & (typed.numbers != marker)]
+        if len(others) and 0 < 3 * np.ptp(others) < abs(others - marker).min():
+            # Left out of the range, so that a record which carries it is never a confident pass.
+            low, high = float(others.min()), float(others.max())
+            note = (
+                f"Warning: {marker:g} in {shown(column.name)} looks like a marker, but was learned "
+                "from as a reading. The option missing says that it is none."
+            )
+            typed = replace(typed, notes=list(dict.fromkeys([*notes, note])))
+    return replace(typed, column=replace(column, minimum=low, maximum=high))
 
 
 def are_whole(values: Floats) -> bool:
@@ -136,16 +177,14 @@ def _in_given_order(
 def _is_zoned(raw: RawColumn) -> bool:
     if pa.types.is_dictionary(raw.array.type):
         raw = RawColumn(raw.name, raw.array.cast(raw.array.type.value_type))
-    if not raw.is_text:
-        return bool(getattr(raw.array.type, "tz", None))
-    times, offsets = raw.matching(cells.TIMESTAMP), raw.matching(_WITH_OFFSET)
-    zoned, naive = raw.texts.filter(times & offsets), raw.texts.filter(times & ~offsets)
-    if len(zoned) and len(naive):
-        raise InvalidInput(
-            f"{shown(raw.name)} mixes times with a zone ({zoned[0]}) and without ({naive[0]}). "
-            "Say where the latter were taken, such as timezone='Asia/Taipei'."
-        )
-    return len(zoned) > 0
+    if raw.is_text and raw.is_zoned:
+        naive = raw.texts.filter(raw.matching(cells.TIMESTAMP) & ~raw.matching(cells.WITH_OFFSET))
+        if len(naive):
+            raise InvalidInput(
+                f"{shown(raw.name)} mixes times with a zone and without, such as {naive[0]}. "
+                "Say where the latter were taken, such as timezone='Asia/Taipei'."
+            )
+    return raw.is_zoned
 
 
 def _some(phrases: list[str]) -> str:

@@ -4,7 +4,6 @@ import numpy as np
 
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.typed import TypedColumn
 
 LATER_SHARE = 0.3
 
@@ -12,9 +11,9 @@ _CHANCE_TWINS = 0.5
 _FEWEST_DISTINCT_ROWS = 50
 
 
-def assign_folds(data: Dataset, group: TypedColumn | None, folds: int) -> Ints:
+def assign_folds(data: Dataset, folds: int) -> Ints:
     """Each row's fold. Units are dealt out in turn, by class and then by hash."""
-    units = _units(data, group)
+    units = _units(data)
     hashes = np.zeros(units.max() + 1, np.uint64)
     np.add.at(hashes, units, data.hashes)
     # A group counts under its rarest class, so that rare classes spread over the folds.
@@ -26,16 +25,15 @@ def assign_folds(data: Dataset, group: TypedColumn | None, folds: int) -> Ints:
     return fold_of[units]
 
 
-def split_by_time(times: Floats, group: TypedColumn | None) -> tuple[Ints, Ints, float]:
+def split_by_time(times: Floats, groups: Ints | None) -> tuple[Ints, Ints, float]:
     """The earlier rows, the later rows, and the time at which those start.
 
     Rows with no time are in neither. Equal times stay together, and a group goes by its last.
     """
-    if group:
-        units = _group_units(group)
-        latest = np.full(units.max() + 1, np.nan)
-        np.fmax.at(latest, units, times)
-        times = latest[units]
+    if groups is not None:
+        latest = np.full(groups.max() + 1, np.nan)
+        np.fmax.at(latest, groups, times)
+        times = latest[groups]
     found, counts = np.unique(times[~np.isnan(times)], return_counts=True)
     if len(found) < 2:
         return np.arange(0), np.arange(0), np.nan
@@ -44,13 +42,13 @@ def split_by_time(times: Floats, group: TypedColumn | None) -> tuple[Ints, Ints,
     return np.flatnonzero(times < start), np.flatnonzero(times >= start), float(start)
 
 
-def _units(data: Dataset, group: TypedColumn | None) -> Ints:
+def _units(data: Dataset) -> Ints:
     """Numbers the sets of rows that must share a fold: groups, or else copies of one record.
 
     In a table of a few small categories, equal rows are separate records, and are left apart.
     """
-    if group:
-        return _group_units(group)
+    if data.groups is not None:
+        return np.unique(data.groups, return_inverse=True)[1]
     # How many equal rows a row would have by chance, were the columns independent.
     twins = float(data.rows)
     for column in range(len(data.scales)):
@@ -61,9 +59,3 @@ def _units(data: Dataset, group: TypedColumn | None) -> Ints:
                 return units
             break
     return np.arange(data.rows)
-
-
-def _group_units(group: TypedColumn) -> Ints:
-    """A row with no group is a unit of its own."""
-    alone = group.values == 0
-    return np.where(alone, len(group.column.values) + alone.cumsum(), group.values) - 1

@@ -1,27 +1,44 @@
 """Finds columns that nearly give the target away."""
 
+import numpy as np
+
 from rootrule.errors import shown
 from rootrule_service.data.dataset import Dataset
 
 _ERRORS_LEFT = 0.1
+_VARIANCE_LEFT = 0.05
 _MOST_WARNINGS = 10
 
 
 def leak_notes(data: Dataset) -> list[str]:
-    """Warns of each column that alone removes nine in ten of the base rate's errors."""
-    base_errors = data.rows - data.class_counts.max()
-    if data.rows < 20 or base_errors < 5:
+    """Warns of each column that alone removes 90% of the errors, or 95% of the variance."""
+    if data.rows < 20:
         return []
-    leaks = [
-        scale.column.name
-        for column, scale in enumerate(data.scales)
-        if _errors_alone(data, column) <= _ERRORS_LEFT * base_errors
-    ]
+    columns = range(len(data.scales))
+    if data.numbers is not None:
+        leaks = [c for c in columns if _variance_left(data, c) <= _VARIANCE_LEFT]
+    else:
+        base_errors = data.rows - data.class_counts.max()
+        most = _ERRORS_LEFT * base_errors if base_errors >= 5 else -1
+        leaks = [column for column in columns if _errors_alone(data, column) <= most]
     return [
-        f"Warning: {shown(name)} alone nearly gives the target away. If it is known only after "
-        "the outcome, ignore it and train again."
-        for name in leaks[:_MOST_WARNINGS]
+        f"Warning: {shown(data.scales[column].column.name)} alone nearly gives the target away. "
+        "If it is known only after the outcome, ignore it; if it names a lot, make it the group."
+        for column in leaks[:_MOST_WARNINGS]
     ]
+
+
+def _variance_left(data: Dataset, column: int) -> float:
+    """The target's share of variance within the column's values, or within 20 runs of them."""
+    assert data.numbers is not None
+    codes, size = data.codes[column], int(data.sizes[column])
+    if data.scales[column].is_ordered and size > 20:
+        codes = (np.arange(size) * 20 + size - 1)[codes] // size
+    centred = data.numbers - data.numbers.mean()
+    counts, sums = np.bincount(codes), np.bincount(codes, centred)
+    left = 1 - (sums**2 / np.maximum(counts, 1)).sum() / (centred @ centred)
+    freedom = data.rows - np.count_nonzero(counts)
+    return float(left * (data.rows - 1) / freedom) if freedom else 1.0
 
 
 def _errors_alone(data: Dataset, column: int) -> int:

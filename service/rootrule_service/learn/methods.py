@@ -9,10 +9,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from rootrule.errors import InvalidInput, listed, shown, suggestion
 from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
-from rootrule.schema import ColumnType
+from rootrule.schema import Column, ColumnType
+from rootrule_service.data.cells import read_number
 from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.target import KMEANS
+from rootrule_service.learn.merging.merge import VOTES
 from rootrule_service.learn.mining.association import learn_association
-from rootrule_service.learn.trees.learners import learn_c45
+from rootrule_service.learn.trees.learners import learn_c45, learn_cart, learn_chaid, learn_id3
 from rootrule_service.progress import Progress
 
 
@@ -21,67 +24,85 @@ class Method:
     learn: Callable[[Dataset, TrainOptions, Progress], RuleSet]
     defaults: dict[str, Any]
     """Its own options. None means no limit, or a value that depends on the table."""
+    predicts_numbers: bool = False
 
 
+_FOR_CLASSES = ("class_weights", "balanced", "min_purity", "purer_than_parent")
+_TREE = dict.fromkeys(
+    ["max_depth", "min_leaf", "merge_into", "keep_periods", "vote", *_FOR_CLASSES]
+)
+_MINING = dict.fromkeys(
+    ["min_support", "min_lift", "max_false_positive_rate", "max_conditions", "max_rules"]
+)
 METHODS = {
-    "c45": Method(learn_c45, {"max_depth": None, "min_leaf": None, "prune": True}),
-    "association": Method(
-        learn_association,
-        {
-            "min_support": None,
-            "min_confidence": 0.5,
-            "min_lift": None,
-            "max_false_positive_rate": None,
-            "max_conditions": None,
-            "max_rules": None,
-            "keep_all": False,
-        },
-    ),
+    "c45": Method(learn_c45, _TREE | {"prune": True}),
+    "id3": Method(learn_id3, _TREE | {"prune": False}),
+    "cart": Method(learn_cart, _TREE | {"prune": True}, predicts_numbers=True),
+    "chaid": Method(learn_chaid, _TREE | {"prune": False}, predicts_numbers=True),
+    "association": Method(learn_association, _MINING | {"min_confidence": 0.5, "keep_all": False}),
 }
-DEFAULT_METHOD = "c45"
-DEFAULT_FOLDS = 5
+_COMMON_DEFAULTS = {"folds": 5, "significance": 0.05}
 
 _SHARE = (lambda value: 0 < value <= 1, "a share above 0 and at most 1, such as 0.05 for 5%")
 _POSITIVE = (lambda value: value >= 1, "at least 1")
-_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "folds": (lambda value: value == 0 or 2 <= value <= 100, "0, or between 2 and 100"),
     "max_depth": _POSITIVE,
     "min_leaf": _POSITIVE,
     "max_rules": _POSITIVE,
+    "min_class_size": _POSITIVE,
+    "keep_periods": _POSITIVE,
     "max_conditions": (lambda value: 1 <= value <= 10, "between 1 and 10"),
     "min_support": _SHARE,
     "max_false_positive_rate": _SHARE,
+    "significance": (lambda value: 0 < value < 1, "between 0 and 1, such as 0.05"),
     "min_confidence": (lambda value: 0 <= value <= 1, "a share between 0 and 1, such as 0.8"),
+    "min_purity": (lambda value: 0 <= value < 1, "a share from 0 to below 1, such as 0.5"),
     "min_lift": (lambda value: 0 <= value < math.inf, "at least 0"),
+    "class_weights": (lambda w: all(1e-6 <= x <= 1e6 for x in w.values()), "from 1e-6 to 1e6"),
+    "outliers": (lambda value: value in ("drop", "cap"), "'drop' or 'cap'"),
+    "vote": (lambda value: value in VOTES, "'pooled' or 'strong'"),
+    "cut": (lambda v: v == KMEANS or math.isfinite(read_number(v)), f"a number, or '{KMEANS}'"),
 }
 
 
-def with_defaults(options: TrainOptions) -> TrainOptions:
-    """Checks all that can be checked without the table, and fills in the defaults."""
-    name = (options.method or DEFAULT_METHOD).lower()
+def check_options(options: TrainOptions) -> None:
+    """Checks all that can be checked without the table."""
+    name = (options.method or "c45").lower()
     if name not in METHODS:
         raise InvalidInput(f"There is no method {shown(name)}. Choose from {listed(METHODS)}.")
-    for option, (allows, wanted) in _RANGES.items():
-        value = getattr(options, option)
-        if value is not None and not allows(value):
-            raise InvalidInput(f"{option} must be {wanted}; it was given as {value:g}.")
-        _check_applies(option, value, name)
-    for option in ("prune", "keep_all"):
-        _check_applies(option, getattr(options, option), name)
+    for option, value in given(options).items():
+        allows, wanted = _RANGES.get(option, (lambda _: True, ""))
+        if not allows(value):
+            raise InvalidInput(f"{option} must be {wanted}; it was given as {shown(value)}.")
+        takers = [method for method, each in METHODS.items() if option in each.defaults]
+        if takers and name not in takers:
+            raise InvalidInput(
+                f"{option} does not apply to the method {shown(name)}. Leave it out, or use "
+                f"{' or '.join(map(shown, takers))}."
+            )
     _check_reading_options(options)
 
-    defaults: dict[str, Any] = METHODS[name].defaults | {"folds": DEFAULT_FOLDS}
-    unset = {key: value for key, value in defaults.items() if getattr(options, key) is None}
-    return replace(options, method=name, **unset)
 
-
-def _check_applies(option: str, value: object, method: str) -> None:
-    takers = [name for name, each in METHODS.items() if option in each.defaults]
-    if value is not None and takers and method not in takers:
+def with_defaults(options: TrainOptions, target: Column) -> TrainOptions:
+    """Chooses the method for this target, and fills in its defaults."""
+    numeric = not target.is_discrete
+    name = (options.method or ("cart" if numeric else "c45")).lower()
+    unfit = [option for option in (*_FOR_CLASSES, "min_class_size") if option in given(options)]
+    if numeric and (unfit or not METHODS[name].predicts_numbers):
         raise InvalidInput(
-            f"{option} does not apply to the method {shown(method)}. Leave it out, or use "
-            f"{' or '.join(map(shown, takers))}."
+            f"The target {shown(target.name)} is a quantity, and {(unfit or [name])[0]} is for "
+            "classes. Predict it with cart or chaid, split it in two with cut, or if its values "
+            "are codes, give it the type 'category'."
         )
+    defaults: dict[str, Any] = METHODS[name].defaults | _COMMON_DEFAULTS
+    values = {key: value for key, value in defaults.items() if value is not None} | given(options)
+    values["method"] = name
+    return replace(options, **values)
+
+
+def given(options: TrainOptions) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if value not in (None, [], {})}
 
 
 def _check_reading_options(options: TrainOptions) -> None:

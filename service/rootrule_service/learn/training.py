@@ -1,51 +1,138 @@
-"""From a table to a rule set that is ready to store."""
+"""From a table, or from stored trees, to a rule set that is ready to store."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
 from rootrule._version import __version__
-from rootrule.errors import shown
+from rootrule.errors import InvalidInput, listed, shown
 from rootrule.options import TrainOptions
 from rootrule.rule_set import Provenance, RuleSet
+from rootrule.tree import Source
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.prepare import prepare
+from rootrule_service.data.hashing import fingerprint
+from rootrule_service.data.prepare import Prepared, binning_notes, encode, prepare
 from rootrule_service.learn.leaks import leak_notes
-from rootrule_service.learn.methods import METHODS, with_defaults
-from rootrule_service.learn.validation import cross_validate, estimate_notes, score_later_period
+from rootrule_service.learn.merging.merge import merge
+from rootrule_service.learn.merging.periods import inherited, latest_options
+from rootrule_service.learn.methods import METHODS, check_options, with_defaults
+from rootrule_service.learn.screening import significant_columns
+from rootrule_service.learn.validation import Validator, estimate_notes
 from rootrule_service.progress import Progress
 
+_MANY_RULES = 50
 
-def train(table: pa.Table, options: TrainOptions, source: str, progress: Progress) -> RuleSet:
-    options = with_defaults(options)
-    method, folds = METHODS[str(options.method)], options.folds or 0
+
+def train(
+    table: pa.Table,
+    options: TrainOptions,
+    file: str,
+    progress: Progress,
+    parent: RuleSet | None = None,
+) -> RuleSet:
+    """`parent` is the tree that `options.merge_into` names."""
+    if parent:
+        options = inherited(options, parent, table.column_names)
+    elif options.keep_periods or options.vote:
+        raise InvalidInput("keep_periods and vote are for merging. Give merge_into too.")
+    check_options(options)
+    prepared = prepare(table, options, progress.part(0, 0.05, "Reading the columns"))
+    options = with_defaults(options, prepared.schema.target)
+    data = encode(prepared, progress.part(0.05, 0.1))
+    period = prepared.time.column if prepared.time else None
+    source = Source(fingerprint(prepared.table, options.target), data.rows, period)
 
     def learn(data: Dataset, progress: Progress) -> RuleSet:
-        return method.learn(data, options, progress)
+        rule_set = _screen_and_learn(data, options, progress)
+        if rule_set.tree:
+            rule_set = replace(rule_set, sources=[source])
+        if parent:
+            merged = merge([parent, rule_set], options, progress.part(1, 1))
+            return replace(
+                merged, notes=merged.notes + [f"This period: {n}" for n in rule_set.notes]
+            )
+        return rule_set
 
-    # Reading, learning, each fold and the later period take about as long as one another.
-    step = 1 / (2 + folds + bool(folds))
-    prepared = prepare(table, options, progress.part(0, step, "Reading the columns"))
-    data = prepared.dataset
-    rule_set = learn(data, progress.part(step, 2 * step, "Learning"))
-    notes = [*rule_set.notes, *leak_notes(data)]
+    # Learning, each fold and the later period take about as long as one another.
+    learned = 0.1 + 0.9 / (options.folds + 2) if options.folds else 1
+    rule_set = learn(data, progress.part(0.1, learned, "Learning"))
+    rule_set = replace(rule_set, notes=rule_set.notes + _advice(rule_set, data) + leak_notes(data))
+    seen_before = parent and source.fingerprint in [each.fingerprint for each in parent.sources]
+    if options.folds and not seen_before:
+        validator = Validator(prepared, data, learn, rule_set.schema.target)
+        rule_set = _estimated(
+            rule_set, prepared, validator, options.folds, progress.part(learned, 1)
+        )
+    rule_set = replace(rule_set, notes=rule_set.notes + prepared.notes + binning_notes(prepared))
+    return _with_provenance(rule_set, options, file, [source], [parent] if parent else [])
 
-    folded = later = None
-    if folds:
-        folded = cross_validate(prepared, learn, folds, progress.part(2 * step, 1 - step))
-        later_part = progress.part(1 - step, 1, "Validating on the latest rows")
-        later = score_later_period(prepared, learn, folded, later_part)
-        notes += estimate_notes(folded, later) if rule_set.rules else []
-        if not folded:
-            notes.append("There is no cross-validated estimate, since all rows are of one group.")
-        if prepared.time and not later:
-            name = shown(prepared.time.column.name)
-            notes.append(f"{name} leaves too few rows to try the rules on a later period.")
 
+def merge_stored(
+    trees: Sequence[RuleSet], vote: str | None, validation: pa.Table | None, progress: Progress
+) -> RuleSet:
+    options = replace(latest_options(trees), vote=vote)
+    check_options(options)
+    merged = merge(trees, options, progress.part(0, 1, "Merging"), validation)
+    return _with_provenance(merged, options, "", [], trees)
+
+
+def _screen_and_learn(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
+    notes = []
+    if options.screen:
+        offered, data = len(data.scales), data.select(significant_columns(data, options))
+        names = listed(scale.column.name for scale in data.scales) or "none is significant"
+        notes.append(f"Screening kept {len(data.scales):,} of {offered:,} columns: {names}.")
+    rule_set = METHODS[str(options.method)].learn(data, options, progress)
+    return replace(rule_set, notes=rule_set.notes + notes)
+
+
+def _advice(rule_set: RuleSet, data: Dataset) -> list[str]:
+    notes = []
+    answered = {rule.outcome for rule in rule_set.rules}
+    unanswered = [name for name in data.schema.target.values if name not in answered]
+    if unanswered and (answered or data.class_counts.max() > 2 * data.rows / 3):
+        notes.append(
+            f"No rule answers {listed(unanswered)}. To see where a class is raised but still in "
+            f"the minority, {'set balanced' if rule_set.tree else 'lower min_confidence'}."
+        )
+    if len(rule_set.rules) > _MANY_RULES and len(rule_set.sources) == 1:
+        notes.append("For fewer and shorter rules, set max_depth or min_leaf.")
+    return notes
+
+
+def _estimated(
+    rule_set: RuleSet, prepared: Prepared, validator: Validator, folds: int, progress: Progress
+) -> RuleSet:
+    last = folds / (folds + 1)
+    tally = validator.cross_validate(folds, progress.part(0, last))
+    folded = tally.scores if tally else None
+    later = validator.later_period(folded, progress.part(last, 1, "Validating on the latest rows"))
+    notes = estimate_notes(folded, later) if rule_set.rules else []
+    if not folded:
+        notes.append("There is no cross-validated estimate, since all rows are of one group.")
+    if prepared.time and not later:
+        name = shown(prepared.time.column.name)
+        notes.append(f"{name} leaves too few rows to try the rules on a later period.")
     return replace(
         rule_set,
-        provenance=Provenance(options, source, data.rows, prepared.fingerprint, __version__),
-        notes=notes + prepared.notes,
+        notes=notes + rule_set.notes,
         cross_validation=folded,
         later_period=later,
+        doubt=max(tally.best_doubt() if tally else 0, rule_set.doubt),
     )
+
+
+def _with_provenance(
+    rule_set: RuleSet,
+    options: TrainOptions,
+    file: str,
+    sources: list[Source],
+    parents: Sequence[RuleSet],
+) -> RuleSet:
+    sources = rule_set.sources or sources
+    marks = sorted(source.fingerprint for source in sources)
+    mark = marks[0] if len(marks) == 1 else hashlib.sha256("".join(marks).encode()).hexdigest()[:32]
+    rows, refs = sum(source.rows for source in sources), sorted({each.ref for each in parents})
+    return replace(rule_set, provenance=Provenance(options, file, rows, mark, __version__, refs))

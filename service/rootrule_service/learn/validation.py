@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from rootrule.errors import shown
-from rootrule.evaluation import LaterPeriod, Scores
+from rootrule.evaluation import AnyScores, LaterPeriod, NumericScores, Scores
 from rootrule.measures import share
 from rootrule.rule_set import RuleSet
-from rootrule_service.arrays import Ints
+from rootrule.schema import Column
+from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.prepare import Prepared
 from rootrule_service.learn.folds import assign_folds, split_by_time
@@ -23,59 +24,76 @@ Learner = Callable[[Dataset, Progress], RuleSet]
 _FEWEST_LATER_ROWS = 10
 _Z_ONE_SIDED_95 = 1.645
 _KEPT_SKILL = 2 / 3
+_KEPT_ACCURACY = 0.9
 
 
-def cross_validate(
-    prepared: Prepared, learn: Learner, folds: int, progress: Progress
-) -> Scores | None:
-    """None when all rows must share one fold."""
-    data = prepared.dataset
-    fold_of = assign_folds(data, prepared.group, folds)
-    folds = int(fold_of.max()) + 1
-    if folds < 2:
-        return None
-    tally = Tally(data.classes)
-    for fold in range(folds):
-        part = progress.part(fold / folds, (fold + 1) / folds, f"Validating, fold {fold + 1}")
-        held_out = fold_of == fold
-        _try(prepared, learn, np.flatnonzero(~held_out), np.flatnonzero(held_out), tally, part)
-    return tally.scores
+class Validator:
+    """Learns from some rows of a table, and has the matcher answer the others from their cells."""
+
+    def __init__(self, prepared: Prepared, data: Dataset, learn: Learner, target: Column) -> None:
+        self._prepared = prepared
+        self._data = data
+        self._learn = learn
+        self._target = target
+
+    def cross_validate(self, folds: int, progress: Progress) -> Tally | None:
+        """None when all rows must share one fold."""
+        fold_of = assign_folds(self._data, folds)
+        folds = int(fold_of.max()) + 1
+        if folds < 2:
+            return None
+        tally = self._tally()
+        for fold in range(folds):
+            part = progress.part(fold / folds, (fold + 1) / folds, f"Validating, fold {fold + 1}")
+            self._try(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold), tally, part)
+        return tally
+
+    def later_period(self, expected: AnyScores | None, progress: Progress) -> LaterPeriod | None:
+        """None when there is no time column, or too few rows on either side."""
+        time = self._prepared.time
+        if not time:
+            return None
+        earlier, later, start = split_by_time(time.numbers, self._data.groups)
+        if min(len(earlier), len(later)) < _FEWEST_LATER_ROWS:
+            return None
+        tally = self._tally()
+        self._try(earlier, later, tally, progress)
+        scores = tally.scores
+        if isinstance(scores, Scores) and scores.base_rate == 1:
+            # Where nothing varies, there is no chance level to beat.
+            holds = scores.accuracy >= _KEPT_ACCURACY
+        else:
+            holds = beats_chance(scores) and not (expected and _falls_short(scores, expected))
+        return LaterPeriod(time.column.name, reading_text(time.column, start), scores, holds)
+
+    def _tally(self) -> Tally:
+        return Tally.of(self._prepared.table, self._target, self._prepared.rows)
+
+    def _try(self, train: Ints, test: Ints, tally: Tally, progress: Progress) -> None:
+        matcher = Matcher(self._learn(self._data.take(train), progress.part(0, 0.9)))
+        tally.add(matcher, self._prepared.rows[test], progress.part(0.9, 1))
 
 
-def score_later_period(
-    prepared: Prepared, learn: Learner, expected: Scores | None, progress: Progress
-) -> LaterPeriod | None:
-    """None when the table has no time column, or too few rows on either side."""
-    if not prepared.time:
-        return None
-    earlier, later, start = split_by_time(prepared.time.values, prepared.group)
-    if min(len(earlier), len(later)) < _FEWEST_LATER_ROWS:
-        return None
-    tally = Tally(prepared.dataset.classes)
-    _try(prepared, learn, earlier, later, tally, progress)
-    scores, column = tally.scores, prepared.time.column
-    holds = beats_chance(scores) and not (expected and _falls_short(scores, expected))
-    return LaterPeriod(column.name, reading_text(column, start), scores, holds)
-
-
-def estimate_notes(folded: Scores | None, later: LaterPeriod | None) -> list[str]:
+def estimate_notes(folded: AnyScores | None, later: LaterPeriod | None) -> list[str]:
     notes = []
     if folded and not beats_chance(folded):
         notes.append(
-            f"Warning: in cross-validation the rules do no better than chance: {_figures(folded)}."
+            f"Warning: in cross-validation the rules do no better than chance: {figures(folded)}."
         )
     if later and not later.holds:
-        in_folds = f"; in cross-validation, {_figures(folded)}" if folded else ""
+        in_folds = f"; in cross-validation, {figures(folded)}" if folded else ""
         notes.append(
             f"Warning: the rules do not hold up over time. Learned from the rows before "
             f"{later.start} (by {shown(later.column)}) and tried on the later ones, they give "
-            f"{_figures(later.scores)}{in_folds}."
+            f"{figures(later.scores)}{in_folds}."
         )
     return notes
 
 
-def beats_chance(scores: Scores) -> bool:
+def beats_chance(scores: AnyScores) -> bool:
     """Whether Cohen's kappa is significantly above 0. Accuracy would hide a missed rare class."""
+    if isinstance(scores, NumericScores):
+        return scores.r_squared > _Z_ONE_SIDED_95**2 / scores.rows
     true, answered = _margins(scores)
     chance = float(true @ answered)
     variance = chance + chance**2 - float((true * answered) @ (true + answered))
@@ -83,11 +101,16 @@ def beats_chance(scores: Scores) -> bool:
     return scores.accuracy - chance > margin + 1e-12
 
 
-def _falls_short(later: Scores, expected: Scores) -> bool:
+def _falls_short(later: AnyScores, expected: AnyScores) -> bool:
     """Whether a third of the skill is gone, or a tenth of the accuracy, beyond sampling error."""
+    if isinstance(later, NumericScores) and isinstance(expected, NumericScores):
+        error = _Z_ONE_SIDED_95 * (1 - later.r_squared) * math.sqrt(2 / later.rows)
+        return later.r_squared + error < _KEPT_SKILL * expected.r_squared
+    assert isinstance(later, Scores)
+    assert isinstance(expected, Scores)
     error = _Z_ONE_SIDED_95 * math.sqrt(later.accuracy * (1 - later.accuracy) / later.rows)
     lost_skill = _kappa(later, error) < _KEPT_SKILL * _kappa(expected)
-    return lost_skill or later.accuracy + error < 0.9 * expected.accuracy
+    return lost_skill or later.accuracy + error < _KEPT_ACCURACY * expected.accuracy
 
 
 def _kappa(scores: Scores, allowance: float = 0) -> float:
@@ -96,22 +119,16 @@ def _kappa(scores: Scores, allowance: float = 0) -> float:
     return share(scores.accuracy + allowance - chance, 1 - chance)
 
 
-def _margins(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+def _margins(scores: Scores) -> tuple[Floats, Floats]:
     shares = np.reshape(scores.counts, (len(scores.classes), -1)) / scores.rows
     return shares.sum(axis=1), shares.sum(axis=0)
 
 
-def _figures(scores: Scores) -> str:
+def figures(scores: AnyScores) -> str:
+    if isinstance(scores, NumericScores):
+        errors = f"error {scores.rmse:.4g}, by the mean {scores.base_rmse:.4g}"
+        return f"R² {scores.r_squared:.2f} ({errors})"
     return (
         f"accuracy {scores.accuracy:.1%} (base rate {scores.base_rate:.1%}, "
         f"balanced accuracy {scores.balanced_accuracy:.1%})"
     )
-
-
-def _try(
-    prepared: Prepared, learn: Learner, train: Ints, test: Ints, tally: Tally, progress: Progress
-) -> None:
-    matcher = Matcher(learn(prepared.dataset.take(train), progress.part(0, 0.9)))
-    readings = [prepared.readings(column, test) for column in matcher.fields]
-    labels = prepared.dataset.labels[test].astype(np.int64)
-    tally.add(matcher, readings, labels, progress.part(0.9, 1))

@@ -17,7 +17,9 @@ class Answers(NamedTuple):
     outcome: Indices
     """Positions among the classes."""
     probabilities: Floats
-    """[row, class]"""
+    """[row, class]; for a numeric target, [row, 1] with the prediction."""
+    evidence: Floats
+    """The training rows behind each answer."""
     fired: Indices
     """The rules that fired, row after row, with each row's deciding rule first."""
     fired_starts: Indices
@@ -29,6 +31,7 @@ class Answers(NamedTuple):
             np.empty(rows, np.int32),
             np.empty(rows, np.int32),
             np.empty((rows, classes)),
+            np.empty(rows),
             np.empty(rows * most_fired, np.int32),
             np.zeros(rows + 1, np.int32),
         )
@@ -47,6 +50,12 @@ class CompiledCombiner(Protocol):
 
     def answer(self, readings: Floats, answers: Answers) -> None:
         """Fills `answers` for readings[row, field]."""
+
+
+def tempered(probabilities: Floats, evidence: Floats, classes: int, doubt: float) -> Floats:
+    """With `doubt` more rows spread evenly over the classes, which keeps their order."""
+    mixed: Floats = (probabilities * (evidence + 1) + doubt / classes) / (evidence + 1 + doubt)
+    return mixed
 
 
 def smoothed(counts: Floats, prior: Floats | None = None) -> Floats:

@@ -2,13 +2,13 @@
 
 import math
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from rootrule.rules import Bound, Condition
 from rootrule.schema import Column
-from rootrule_service.arrays import Floats, Whole
-from rootrule_service.data.cells import microseconds
+from rootrule_service.data.cells import NOT_APPLICABLE, microseconds
 from rootrule_service.kernels import kernel
 
 Span = tuple[float, float]
@@ -30,7 +30,11 @@ class Axes:
         if condition.missing:
             return []
         if not condition.values:
-            return [(_reading(condition.above, -math.inf), _reading(condition.at_most, math.inf))]
+            if condition.not_applicable:
+                return [(-math.inf, _reading(condition.at_most, NOT_APPLICABLE))]
+            return [
+                (_reading(condition.above, NOT_APPLICABLE), _reading(condition.at_most, math.inf))
+            ]
         spans: list[Span] = []
         for place in sorted(self._places[condition.column][value] for value in condition.values):
             joins = spans and spans[-1][1] == place - 1
@@ -54,13 +58,9 @@ def _limits(column: Column) -> tuple[float, float]:
     return low, min(column.maximum + margin, largest)
 
 
-@kernel
-def locate(edges: Floats, low: Whole, high: Whole, reading: float) -> Whole:
-    """The first place in [low, high) whose edge is at or above the reading; else `high`."""
-    while low < high:
-        middle = (low + high) >> 1
-        if edges[middle] < reading:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+def is_trusted(reading: Any, low: Any, high: Any) -> Any:
+    """Whether a reading, or each of an array, is usable and within its field's limits."""
+    return (low <= reading) & (reading <= high) | (reading == NOT_APPLICABLE)
+
+
+trusted = kernel(is_trusted)

@@ -7,10 +7,10 @@ import numpy as np
 
 from rootrule.rule_set import RuleSet
 from rootrule.rules import Condition
-from rootrule_service.arrays import Floats, Indices, Ints, Words
-from rootrule_service.kernels import kernel, lowest_one
+from rootrule_service.arrays import Floats, Indices, Ints, Whole, Words
+from rootrule_service.kernels import kernel, locate, lowest_one
 from rootrule_service.match.answers import DEFAULT, INCOMPLETE, MATCHED, Answers, smoothed
-from rootrule_service.match.axes import Axes, locate
+from rootrule_service.match.axes import Axes, trusted
 
 # A field's masks: these two, and then one per stretch between its edges.
 _UNTESTED, _MISSING, _FIRST_STRETCH = range(3)
@@ -20,7 +20,7 @@ class CompiledBestRule:
     """Each stretch of each field's axis has a bitmask of the rules that it does not rule out."""
 
     def __init__(self, rule_set: RuleSet, axes: Axes) -> None:
-        rules, classes = rule_set.rules, rule_set.schema.target.values
+        rules, classes = rule_set.class_rules, rule_set.schema.target.values
         self.most_fired = len(rules)
         users: dict[str, dict[Condition, list[int]]] = defaultdict(lambda: defaultdict(list))
         for position, rule in enumerate(rules):
@@ -37,14 +37,16 @@ class CompiledBestRule:
             starts.append(len(edges))
 
         label = {name: position for position, name in enumerate(classes)}
-        hits = np.array([rule.tp for rule in rules], np.float64)
-        covered = np.array([rule.covered for rule in rules], np.float64)
+        # A rule's easy rows may go to those before it, so it is judged on the rows that it decides.
+        tp, fp = np.array(rule_set.decided, np.float64).reshape(-1, 2).T
+        bounds = np.array([rule.confidence_bound for rule in rules], np.float64)
         self._arrays = (
             np.array(starts, np.int64),
             np.array(edges, np.float64),
             np.concatenate(masks),
             np.array([label[rule.outcome] for rule in rules], np.int32),
-            (hits + 1 / len(classes)) / (covered + 1),
+            (tp + bounds) / (tp + fp + 1),
+            np.append(tp + fp, sum(rule_set.default)),
             smoothed(np.array(rule_set.default)),
             axes.limits,
         )
@@ -90,11 +92,13 @@ def _match(
     masks: Words,
     labels: Indices,
     chances: Floats,
+    sizes: Floats,
     default: Floats,
     limits: Floats,
     status: Indices,
     outcome: Indices,
     probabilities: Floats,
+    evidence: Floats,
     fired: Indices,
     fired_starts: Indices,
 ) -> None:
@@ -120,7 +124,9 @@ def _match(
                 mask = start + _UNTESTED
             else:
                 mask = locate(edges, start + _FIRST_STRETCH, starts[field + 1], reading)
-            if limits[field, 0] <= reading <= limits[field, 1]:
+            if trusted(reading, limits[field, 0], limits[field, 1]) or _is_asked_for(
+                masks, start, mask
+            ):
                 _keep(possible, masks[mask])
             else:
                 doubtful = True
@@ -135,10 +141,21 @@ def _match(
                 count += 1
                 bits &= bits - np.uint64(1)
         fired_starts[row + 1] = count
+        evidence[row] = sizes[fired[first]] if count > first else sizes[-1]
         status[row] = MATCHED if count > first else DEFAULT
         outcome[row] = _weigh(fired[first:count], labels, chances, default, probabilities[row])
         if doubtful and _could_change(sure, possible, labels, outcome[row]):
             status[row] = INCOMPLETE
+
+
+@kernel
+def _is_asked_for(masks: Words, start: int, mask: Whole) -> bool:
+    """Whether the field is missing, and that is a value which some rule tests for."""
+    if mask == start + _MISSING:
+        for word in range(masks.shape[1]):
+            if masks[mask, word] != masks[start + _UNTESTED, word]:
+                return True
+    return False
 
 
 @kernel
@@ -171,7 +188,7 @@ def _weigh(
     """Fills one row's probabilities, and returns its outcome.
 
     The deciding rule gives its outcome's. The rest is split among the other classes by their
-    best fired rule, or else by the default, and none gets more than the outcome.
+    best fired rule, or else by the default.
     """
     for label in range(len(default)):
         probabilities[label] = default[label]
@@ -185,6 +202,6 @@ def _weigh(
     probabilities[outcome] = 0
     others = probabilities.sum()
     for label in range(len(default)):
-        probabilities[label] = min(chance, (1 - chance) * probabilities[label] / others)
+        probabilities[label] = (1 - chance) * probabilities[label] / others
     probabilities[outcome] = chance
     return int(outcome)

@@ -7,15 +7,16 @@ import numpy as np
 
 from rootrule.diagnosis import Candidate, Status
 from rootrule.errors import InvalidInput, listed, shown
-from rootrule.rule_set import Combiner, Node, RuleSet
+from rootrule.rule_set import Combiner, RuleSet
 from rootrule.schema import Column, ColumnType, Schema
+from rootrule.tree import Evidence, Node
 from rootrule_service.arrays import Floats
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
-from rootrule_service.match.answers import STATUSES, Answers, CompiledCombiner
-from rootrule_service.match.axes import Axes
+from rootrule_service.match.answers import INCOMPLETE, STATUSES, Answers, CompiledCombiner, tempered
+from rootrule_service.match.axes import Axes, is_trusted
 from rootrule_service.match.best_rule import CompiledBestRule
-from rootrule_service.match.notes import field_note
+from rootrule_service.match.notes import NO_RULES, field_note
 from rootrule_service.match.tree import CompiledTree
 
 MOST_CANDIDATES = 10
@@ -30,6 +31,8 @@ class Verdict:
 
     status: Status
     candidates: list[Candidate]
+    """The outcome first. Empty for a numeric target."""
+    value: float | None
     fired: list[int]
     """Positions among the rule set's rules."""
     notes: list[str]
@@ -43,10 +46,12 @@ class Matcher:
         self.classes = rule_set.schema.target.values
         self.fields = rule_set.fields
         self.axes = Axes(self.fields)
-        compile_ = CompiledTree if rule_set.combiner is Combiner.TREE else CompiledBestRule
+        compile_ = CompiledBestRule if rule_set.combiner is Combiner.BEST_RULE else CompiledTree
         self._combiner: CompiledCombiner = compile_(rule_set, self.axes)
         schema = rule_set.schema
         self._readers = [cells.cell_reader(column, schema.timezone) for column in self.fields]
+        # Even where a blank is a value, a record of nothing but blanks is no evidence.
+        self._tests_for_blanks = any(c.is_discrete and len(c.values) == 1 for c in self.fields)
         self._limits = self.axes.limits.tolist()
         # Every column of the training table, with -1 for those that no rule tests.
         names = [column.name for column in schema.columns] + schema.set_aside
@@ -60,15 +65,16 @@ class Matcher:
         notes = [
             field_note(self.fields[field], reading, sent[field])
             for field, (reading, (low, high)) in enumerate(zip(readings, self._limits, strict=True))
-            if not low <= reading <= high
+            if not is_trusted(reading, low, high)
         ]
         outcome, chances = int(answers.outcome[0]), answers.probabilities[0].tolist()
-        ranked = sorted(range(len(chances)), key=lambda label: (label != outcome, -chances[label]))
+        ranked = sorted(range(len(self.classes)), key=lambda at: (at != outcome, -chances[at]))
         return Verdict(
             STATUSES[answers.status[0]],
             [Candidate(self.classes[label], chances[label]) for label in ranked[:MOST_CANDIDATES]],
+            None if self.classes else chances[0],
             answers.fired[: answers.fired_starts[1]].tolist(),
-            notes,
+            notes if self.fields else [NO_RULES],
         )
 
     def read(self, table: RawTable) -> list[Floats]:
@@ -95,8 +101,14 @@ class Matcher:
             yield block, self._answer(matrix)
 
     def _answer(self, readings: Floats) -> Answers:
-        answers = Answers.empty(len(readings), len(self.classes), self._combiner.most_fired)
+        answers = Answers.empty(len(readings), len(self.classes) or 1, self._combiner.most_fired)
         self._combiner.answer(readings, answers)
+        if doubt := self.rule_set.doubt:
+            evidence = answers.evidence[:, None]
+            chances = tempered(answers.probabilities, evidence, len(self.classes), doubt)
+            answers.probabilities[:] = chances
+        if self._tests_for_blanks:
+            answers.status[np.isnan(readings).all(axis=1)] = INCOMPLETE
         return answers
 
     def _field_cells(self, record: Mapping[str, object]) -> list[object]:
@@ -132,6 +144,6 @@ class Matcher:
 def compile_kernels() -> None:
     """Runs each combiner once, so that no later version has to wait for the compiler."""
     schema = Schema(Column("target", ColumnType.CATEGORY, ["a", "b"]), [])
-    root = Node(None, None, (1.0, 1.0))
-    for combiner in Combiner:
+    root = Node.of(None, None, (Evidence(0, (1.0, 1.0), (1.0, 1.0)),), numeric=False)
+    for combiner in (Combiner.TREE, Combiner.BEST_RULE):
         Matcher(RuleSet(schema, combiner, [], list(root.weights), [root])).diagnose({})

@@ -5,6 +5,8 @@ from rootrule.rules import bound_text
 from rootrule.schema import Column, ColumnType
 from rootrule_service.data import cells
 
+NO_RULES = "This version has no rules, so it gives every record the same answer."
+
 
 def field_note(column: Column, reading: float, cell: object) -> str:
     """For a reading that is missing, unusable, or outside the trusted limits."""

@@ -1,91 +1,184 @@
 """Sets the matcher's answers against the true outcomes."""
 
-from dataclasses import dataclass
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from rootrule.errors import InvalidInput, LimitExceeded, counted, listed, shown
-from rootrule.evaluation import Scores
-from rootrule_service.arrays import Floats, Ints
+from rootrule.evaluation import AnyScores, Evaluation, NumericEvaluation, NumericScores, Scores
+from rootrule.measures import Spread, share
+from rootrule.rules import NumericRule
+from rootrule.schema import Column
+from rootrule_service.arrays import Floats, Indices, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
-from rootrule_service.data.target import MAX_CLASSES, read_classes
-from rootrule_service.match.answers import DEFAULT, INCOMPLETE, STATUSES
+from rootrule_service.data.target import MAX_CLASSES, read_outcomes
+from rootrule_service.data.typed import TypedColumn
+from rootrule_service.match.answers import DEFAULT, INCOMPLETE, STATUSES, Answers, tempered
 from rootrule_service.match.matcher import Matcher
 from rootrule_service.progress import Progress
 
+_DOUBTS = (0.0, *(2.0**power for power in range(-1, 9)))
 
-class Tally:
-    """Counts that add up over blocks and folds."""
 
-    def __init__(self, classes: list[str]) -> None:
-        self._classes = classes
-        self._confusion = np.zeros(len(classes) ** 2, np.int64)
+class Tally(ABC):
+    """Scores rows of one table, by one matcher or by one for each fold."""
+
+    def __init__(self, table: RawTable, known: Ints) -> None:
+        self.known = known
+        """The rows that have a true outcome."""
+        self.notes: list[str] = []
+        self._table = table
         self._statuses = np.zeros(len(STATUSES), np.int64)
 
-    def add(
-        self, matcher: Matcher, readings: list[Floats], labels: Ints, progress: Progress
-    ) -> Ints:
-        """Scores some rows, and returns each rule's (fp, tp) on them."""
-        label = {name: position for position, name in enumerate(self._classes)}
-        outcomes = np.array([label[rule.outcome] for rule in matcher.rule_set.rules], np.int64)
-        hits = np.zeros(2 * len(outcomes), np.int64)
-        for block, answers in matcher.blocks(readings, len(labels)):
-            progress.report(block.start / len(labels))
-            truth = labels[block].astype(np.int64)
-            np.add.at(self._confusion, truth * len(self._classes) + answers.outcome, 1)
+    @staticmethod
+    def of(table: RawTable, target: Column, rows: Ints | None = None) -> "Tally":
+        """With `rows`, only those will be scored."""
+        truth = read_outcomes(table.require(target.name, "the target"), target)
+        if not truth.present:
+            raise InvalidInput(f"The table has no rows with a value for {shown(target.name)}.")
+        if target.is_discrete:
+            return _ClassTally(table, target, truth, rows)
+        return _NumberTally(table, truth.values)
+
+    def add(self, matcher: Matcher, rows: Ints, progress: Progress) -> None:
+        for _ in self._score(matcher, rows, progress):
+            pass
+
+    def best_doubt(self) -> float:
+        """The `RuleSet.doubt` under which the scored rows' true outcomes were the likeliest."""
+        return 0.0
+
+    @property
+    @abstractmethod
+    def scores(self) -> AnyScores: ...
+
+    @abstractmethod
+    def evaluate(self, matcher: Matcher, progress: Progress) -> Evaluation | NumericEvaluation:
+        """Scores all known rows, and counts each rule on them."""
+
+    @abstractmethod
+    def _count(self, rows: Ints, answers: Answers) -> None: ...
+
+    def _score(
+        self, matcher: Matcher, rows: Ints, progress: Progress
+    ) -> Iterator[tuple[Ints, Indices]]:
+        """Yields pairs of a row and a rule that fired on it, as two arrays."""
+        readings = [values[rows] for values in matcher.read(self._table)]
+        for block, answers in matcher.blocks(readings, len(rows)):
+            progress.report(block.start / len(rows))
             np.add.at(self._statuses, answers.status, 1)
+            self._count(rows[block], answers)
             fired = answers.fired[: answers.fired_starts[-1]]
-            right = outcomes[fired] == truth.repeat(np.diff(answers.fired_starts))
-            np.add.at(hits, 2 * fired + right, 1)
-        return hits.reshape(-1, 2)
+            yield rows[block].repeat(np.diff(answers.fired_starts)), fired
+
+    def _unmatched(self) -> list[int]:
+        return [int(self._statuses[status]) for status in (DEFAULT, INCOMPLETE)]
+
+
+class _ClassTally(Tally):
+    def __init__(self, table: RawTable, target: Column, truth: TypedColumn, rows: Ints | None):
+        super().__init__(table, np.flatnonzero(truth.values) if rows is None else rows)
+        truth = truth.take(self.known)
+        read_class = cells.cell_reader(target, None)
+        new = [name for name in truth.column.values if read_class(name) == cells.UNUSABLE]
+        if len(new) == len(truth.column.values):
+            raise InvalidInput(
+                f"In this table {shown(target.name)} holds {listed(new)}, but the rules answer "
+                f"{listed(target.values)}. Spell the outcomes as in training."
+            )
+        if len(new) > MAX_CLASSES:
+            raise LimitExceeded(f"{shown(target.name)} has over {MAX_CLASSES:,} unknown classes.")
+        if new:
+            self.notes.append(
+                f"Training never saw {listed(new)}, so no such row is answered right."
+            )
+        position = {name: len(target.values) + at for at, name in enumerate(new)}
+        codes = [position.get(name) or int(read_class(name)) for name in truth.column.values]
+        self._labels = np.zeros(table.rows, np.int64)
+        self._labels[self.known] = np.array(codes)[truth.values - 1]
+        self._classes = target.values + new
+        self._confusion = np.zeros(len(self._classes) ** 2, np.int64)
+        self._forecasts: list[Floats] = []
+
+    def best_doubt(self) -> float:
+        chances, evidence = np.concatenate(self._forecasts, axis=1)
+        likelihoods = [
+            np.log(tempered(chances, evidence, len(self._classes), doubt) + 1e-12).mean()
+            for doubt in _DOUBTS
+        ]
+        return _DOUBTS[np.round(likelihoods, 9).argmax()]
 
     @property
     def scores(self) -> Scores:
-        default, incomplete = self._statuses[[DEFAULT, INCOMPLETE]].tolist()
-        return Scores(self._classes, self._confusion.tolist(), default, incomplete)
+        return Scores(self._classes, self._confusion.tolist(), *self._unmatched())
+
+    def evaluate(self, matcher: Matcher, progress: Progress) -> Evaluation:
+        rules = matcher.rule_set.class_rules
+        label = {name: position for position, name in enumerate(self._classes)}
+        outcomes = np.array([label[rule.outcome] for rule in rules], np.int64)
+        hits = np.zeros(2 * len(rules), np.int64)
+        for rows, fired in self._score(matcher, self.known, progress):
+            np.add.at(hits, 2 * fired + (outcomes[fired] == self._labels[rows]), 1)
+        scores = self.scores
+        rules = scores.recount(rules, hits[1::2].tolist(), hits[::2].tolist())
+        return Evaluation(**vars(scores), ref=matcher.rule_set.ref, rules=rules, notes=self.notes)
+
+    def _count(self, rows: Ints, answers: Answers) -> None:
+        np.add.at(self._confusion, self._labels[rows] * len(self._classes) + answers.outcome, 1)
+        known = np.flatnonzero(self._labels[rows] < answers.probabilities.shape[1])
+        chances = answers.probabilities[known, self._labels[rows][known]]
+        self._forecasts.append(np.array([chances, answers.evidence[known]]))
 
 
-@dataclass(frozen=True)
-class TableScores:
-    scores: Scores
-    tp: list[int]
-    fp: list[int]
-    notes: list[str]
+class _NumberTally(Tally):
+    def __init__(self, table: RawTable, truth: Floats) -> None:
+        super().__init__(table, np.flatnonzero(~np.isnan(truth)))
+        self._truth = truth
+        self._predicted = np.full(table.rows, np.nan)
+
+    @property
+    def scores(self) -> NumericScores:
+        scored = ~np.isnan(self._predicted)
+        # Sorted, so that the sums don't depend on the order of the rows.
+        truth = np.sort(self._truth[scored])
+        errors = np.sort(abs(self._predicted - self._truth)[scored])
+        figures = (math.sqrt((errors**2).mean()), float(errors.mean()), float(truth.std()))
+        return NumericScores(len(truth), *figures, *self._unmatched())
+
+    def evaluate(self, matcher: Matcher, progress: Progress) -> NumericEvaluation:
+        truth = self._truth[self.known]
+        everything = Spread(len(truth), float(truth.mean()), float(truth.std()))
+        rules = [rule for rule in matcher.rule_set.rules if isinstance(rule, NumericRule)]
+        # Distances from each rule's own prediction keep the squares small.
+        outcomes = np.array([rule.outcome for rule in rules])
+        sums = np.zeros((3, len(rules)))
+        for rows, fired in self._score(matcher, self.known, progress):
+            for power in range(3):
+                np.add.at(sums[power], fired, (self._truth[rows] - outcomes[fired]) ** power)
+        for at, (count, total, squares) in enumerate(sums.T.tolist()):
+            shift = share(total, count)
+            deviation = math.sqrt(max(share(squares, count) - shift**2, 0))
+            inside = Spread(count, rules[at].outcome + shift if count else 0, deviation)
+            rules[at] = replace(rules[at], inside=inside, outside=everything.without(inside))
+        ref = matcher.rule_set.ref
+        return NumericEvaluation(**vars(self.scores), ref=ref, rules=rules, notes=self.notes)
+
+    def _count(self, rows: Ints, answers: Answers) -> None:
+        self._predicted[rows] = answers.probabilities[:, 0]
 
 
-def score_table(matcher: Matcher, table: pa.Table, progress: Progress) -> TableScores:
+def evaluate(
+    matcher: Matcher, table: pa.Table, progress: Progress
+) -> Evaluation | NumericEvaluation:
     raw = RawTable(table)
-    target = matcher.rule_set.schema.target
-    truth = read_classes(raw.require(target.name, "the target"), target.case_sensitive)
-    if not truth.present:
-        raise InvalidInput(f"The table has no rows with a value for {shown(target.name)}.")
-
-    read_class = cells.cell_reader(target, None)
-    new = [name for name in truth.column.values if read_class(name) == cells.UNUSABLE]
-    if len(new) == len(truth.column.values):
-        raise InvalidInput(
-            f"In this table {shown(target.name)} holds {listed(new)}, but the rules answer "
-            f"{listed(target.values)}. Spell the outcomes as in training."
-        )
-    if len(new) > MAX_CLASSES:
-        raise LimitExceeded(f"{shown(target.name)} has over {MAX_CLASSES:,} unknown classes.")
-    position = {name: len(target.values) + at for at, name in enumerate(new)}
-    codes = [position.get(name) or int(read_class(name)) for name in truth.column.values]
-
-    kept = np.flatnonzero(truth.values)
-    labels = np.array(codes, np.int64)[truth.values[kept] - 1]
-    tally = Tally(target.values + new)
-    hits = tally.add(matcher, [values[kept] for values in matcher.read(raw)], labels, progress)
-
-    notes = []
-    if len(kept) < raw.rows:
-        notes.append(
-            f"Left out {counted(raw.rows - len(kept), 'row')} with no value for the target."
-        )
+    tally = Tally.of(raw, matcher.rule_set.schema.target)
+    if left_out := raw.rows - len(tally.known):
+        tally.notes.append(f"Left out {counted(left_out, 'row')} with no value for the target.")
     if absent := [column.name for column in matcher.fields if not raw.find(column.name)]:
-        notes.append(f"The table lacks {listed(absent)}, which the rules test.")
-    if new:
-        notes.append(f"Training never saw {listed(new)}, so no answer for those rows is right.")
-    return TableScores(tally.scores, hits[:, 1].tolist(), hits[:, 0].tolist(), notes)
+        tally.notes.append(f"The table lacks {listed(absent)}, which the rules test.")
+    return tally.evaluate(matcher, progress)

@@ -8,8 +8,11 @@ from rootrule_service.arrays import Floats, Indices
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
 from rootrule_service.match.answers import STATUSES
+from rootrule_service.match.axes import is_trusted
 from rootrule_service.match.matcher import Matcher
-from rootrule_service.match.notes import field_note
+from rootrule_service.match.notes import NO_RULES, field_note
+
+_MOST_NOTES = 10
 
 
 def diagnose_table(matcher: Matcher, table: pa.Table) -> pa.Table:
@@ -19,7 +22,7 @@ def diagnose_table(matcher: Matcher, table: pa.Table) -> pa.Table:
     probability = np.empty(raw.rows)
     for block, answers in matcher.blocks(readings, raw.rows):
         status[block], outcome[block] = answers.status, answers.outcome
-        probability[block] = answers.probabilities.max(axis=1)
+        probability[block] = answers.probabilities[np.arange(len(answers.outcome)), answers.outcome]
         rule[block] = answers.deciding_rules()
 
     deciding = np.flatnonzero(np.bincount(rule + 1)[1:])
@@ -28,8 +31,8 @@ def diagnose_table(matcher: Matcher, table: pa.Table) -> pa.Table:
     return pa.table(
         {
             "status": _labelled(status, [each.value for each in STATUSES]),
-            "outcome": _labelled(outcome, matcher.classes),
-            "probability": probability,
+            "outcome": _labelled(outcome, matcher.classes) if matcher.classes else probability,
+            "probability": probability if matcher.classes else np.full(raw.rows, np.nan),
             "rule": _labelled(rule_codes, ["", *(each.id for each in rules)]),
             "rule_text": _labelled(rule_codes, ["", *(each.text for each in rules)]),
             "notes": _notes(matcher, raw, readings),
@@ -45,10 +48,13 @@ def _labelled(codes: Indices, texts: list[str]) -> pa.Array:
 def _notes(matcher: Matcher, table: RawTable, readings: list[Floats]) -> pa.Array:
     """Each row's notes as one text. A note is written once for each distinct cell."""
     per_field = []
+    so_far = np.zeros(table.rows, np.int32)
     for column, values, (low, high) in zip(
         matcher.fields, readings, matcher.axes.limits, strict=True
     ):
-        troubled = np.flatnonzero(~((values >= low) & (values <= high)))
+        untrusted = ~is_trusted(values, low, high)
+        so_far += untrusted
+        troubled = np.flatnonzero(untrusted & (so_far <= _MOST_NOTES))
         if not len(troubled):
             continue
         raw = table.find(column.name)
@@ -67,6 +73,8 @@ def _notes(matcher: Matcher, table: RawTable, readings: list[Floats]) -> pa.Arra
         texts = pa.array(["", *(f"{note} " for note in notes)], pa.large_string())
         per_field.append(texts.take(codes))
     if not per_field:
-        return _labelled(np.zeros(table.rows, np.int32), [""])
+        return _labelled(so_far, ["" if matcher.fields else NO_RULES])
+    more = [f"And {count:,} more." if count else "" for count in range(len(readings))]
+    per_field.append(pa.array(more, pa.large_string()).take(np.maximum(so_far - _MOST_NOTES, 0)))
     joined = pc.binary_join_element_wise(*per_field, pa.scalar("", pa.large_string()))
     return pc.ascii_rtrim_whitespace(joined)

@@ -1,131 +1,295 @@
-"""Answers with the leaf that a record reaches."""
+"""Answers with the leaf that a record reaches, or with the vote of a merged tree's leaves."""
 
 import math
-from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rootrule.rule_set import RuleSet
-from rootrule_service.arrays import Floats, Indices, Ints
-from rootrule_service.kernels import kernel
+from rootrule.measures import lower_bound, share
+from rootrule.rule_set import Combiner, RuleSet
+from rootrule.tree import Node, added, options_by_node
+from rootrule_service.arrays import Flags, Floats, Indices
+from rootrule_service.kernels import kernel, locate
 from rootrule_service.match.answers import DEFAULT, INCOMPLETE, MATCHED, Answers, smoothed
-from rootrule_service.match.axes import Axes, locate
+from rootrule_service.match.axes import Axes, trusted
 
 _NONE = -1
-# The columns of the node table.
-_FIELD, _RULE, _FIRST_RUN, _FIRST_CHILD, _IF_MISSING = range(5)
+# The columns of the table of splits.
+_FIELD, _FIRST_RUN, _FIRST_CHILD, _IF_MISSING = range(4)
+
+
+class NodeAnswers(NamedTuple):
+    """What each node says, as [node, class] probabilities or as [node, 1] means."""
+
+    own: Floats
+    """To a record that meets its conditions: from the training rows that met them too."""
+    blended: Floats
+    """To a record with a missing value: from all its training rows, shared ones included."""
+    labels: Indices
+    """The outcome of `own`."""
+    rows: Floats
+    """The training rows behind `own`."""
+    bounds: Floats
+    """The lower confidence bound on the purity of those rows."""
+
+
+def node_answers(tree: Sequence[Node], numeric: bool, class_weights: list[float]) -> NodeAnswers:
+    weights = np.array([node.weights for node in tree])
+    whole = np.array([added([each.whole for each in node.evidence], numeric) for node in tree])
+    if numeric:
+        means = np.where(whole[:, :1] > 0, whole[:, 1:2], weights[:, 1:2])
+        labels, rows = np.zeros(len(tree), np.int32), whole[:, 0].copy()
+        return NodeAnswers(means, weights[:, 1:2].copy(), labels, rows, rows)
+    # Each leans on the wider evidence by the weight of one row.
+    blended = smoothed(weights, smoothed(weights)[[node.parent or 0 for node in tree]])
+    own = smoothed(whole, blended)
+    factors = np.array(class_weights or [1.0])
+    labels, rows = (own * factors).argmax(axis=1).astype(np.int32), whole.sum(axis=1)
+    purity = share((whole * factors)[np.arange(len(tree)), labels], (whole * factors).sum(axis=1))
+    return NodeAnswers(own, blended, labels, rows, lower_bound(purity * rows, rows))
+
+
+class _Shape(NamedTuple):
+    """A split cuts its field's axis into runs. Each leads to a child, or to none."""
+
+    first_splits: Indices
+    """Node n has the splits [first_splits[n], first_splits[n + 1])."""
+    splits: Indices
+    run_ends: Floats
+    run_children: Indices
+    children: Indices
+    shares: Floats
+    """Each node's share of its split's training rows."""
+    rules: Indices
 
 
 class CompiledTree:
-    """A node cuts its field's axis into runs. Each leads to a child, or to none."""
-
-    most_fired = 1
-
     def __init__(self, rule_set: RuleSet, axes: Axes) -> None:
-        children_of = defaultdict(list)
-        for position, node in enumerate(rule_set.tree):
-            children_of[node.parent].append(position)
-
-        nodes = np.full((len(rule_set.tree) + 1, 5), _NONE, np.int32)
-        runs: list[tuple[float, int]] = []
-        children: list[int] = []
-        for position, node in enumerate(rule_set.tree):
-            row = nodes[position]
-            row[_RULE] = _NONE if node.rule is None else node.rule
-            row[_FIRST_RUN], row[_FIRST_CHILD] = len(runs), len(children)
-            spans = []
-            for child in children_of.get(position, ()):
-                condition = rule_set.tree[child].condition
-                assert condition is not None
-                row[_FIELD] = axes.position[condition.column]
-                row[_IF_MISSING] = child if condition.missing else row[_IF_MISSING]
-                children.append(child)
-                spans += [(*span, child) for span in axes.spans(condition)]
-            reached = -math.inf
-            for above, at_most, child in sorted(spans):
-                runs += (
-                    [(above, _NONE), (at_most, child)] if above > reached else [(at_most, child)]
-                )
-                reached = at_most
-        nodes[-1, _FIRST_RUN], nodes[-1, _FIRST_CHILD] = len(runs), len(children)
-
-        weights = np.array([node.weights for node in rule_set.tree])
-        self._arrays = (
-            nodes,
-            np.array([end for end, _ in runs], np.float64),
-            np.array([child for _, child in runs], np.int32),
-            np.array(children, np.int32),
-            weights.sum(axis=1),
-            node_shares(np.array([node.parent or 0 for node in rule_set.tree]), weights),
-            axes.limits,
-        )
+        numeric = rule_set.schema.is_numeric
+        self._shape = _shape(rule_set.tree, axes, numeric)
+        self._nodes = node_answers(rule_set.tree, numeric, rule_set.class_weights)
+        self._factors = np.array(rule_set.class_weights or [1.0] * self._nodes.own.shape[1])
+        self._limits = axes.limits
+        self._pooled = rule_set.combiner is Combiner.POOLED
+        self.most_fired = 1 if rule_set.combiner is Combiner.TREE else len(rule_set.rules)
 
     def answer(self, readings: Floats, answers: Answers) -> None:
-        _walk(readings, *self._arrays, *answers)
+        shape, nodes = self._shape, self._nodes
+        _answer(readings, shape, nodes, self._factors, self._limits, self._pooled, *answers)
 
 
-def node_shares(parents: Ints, weights: Floats) -> Floats:
-    """Each node's class probabilities, leaning on its parent's by the weight of one row."""
-    return smoothed(weights, smoothed(weights)[np.maximum(parents, 0)])
+def _shape(tree: Sequence[Node], axes: Axes, numeric: bool) -> _Shape:
+    options = options_by_node(tree)
+    sizes = np.array([node.weights[0] if numeric else sum(node.weights) for node in tree])
+    shares = np.ones(len(tree))
+    first_splits = [0]
+    splits: list[tuple[int, int, int, int]] = []
+    runs: list[tuple[float, int]] = []
+    children: list[int] = []
+    for position in range(len(tree)):
+        for branches in options.get(position, ()):
+            tests = {child: test for child in branches if (test := tree[child].condition)}
+            if_missing = next((child for child in tests if tests[child].missing), _NONE)
+            field = axes.position[tests[branches[0]].column]
+            splits.append((field, len(runs), len(children), if_missing))
+            children += branches
+            shares[branches] = sizes[branches] / sizes[branches].sum()
+            reached = -math.inf
+            spans = [(*span, child) for child in tests for span in axes.spans(tests[child])]
+            for above, at_most, child in sorted(spans):
+                runs += [(above, _NONE)] * (above > reached) + [(at_most, child)]
+                reached = at_most
+        first_splits.append(len(splits))
+    splits.append((_NONE, len(runs), len(children), _NONE))
+    return _Shape(
+        np.array(first_splits, np.int32),
+        np.array(splits, np.int32),
+        np.array([end for end, _ in runs], np.float64),
+        np.array([child for _, child in runs], np.int32),
+        np.array(children, np.int32),
+        shares,
+        np.array([_NONE if node.rule is None else node.rule for node in tree], np.int32),
+    )
+
+
+class _Visits(NamedTuple):
+    """Nodes that a record has reached."""
+
+    nodes: Indices
+    weights: Floats
+    blended: Flags
+    """Whether the way there passed a missing value."""
+
+
+@kernel
+def _answer(
+    readings: Floats,
+    shape: _Shape,
+    nodes: NodeAnswers,
+    factors: Floats,
+    limits: Floats,
+    pooled: bool,
+    status: Indices,
+    outcome: Indices,
+    probabilities: Floats,
+    evidence: Floats,
+    fired: Indices,
+    fired_starts: Indices,
+) -> None:
+    room = 2 * len(shape.rules)
+    waiting = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
+    ends = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
+    count = 0
+    for row in range(len(readings)):
+        reached, odd, missing = _walk(readings, row, shape, limits, waiting, ends)
+        first = count
+        for at in range(reached):
+            if not ends.blended[at] and shape.rules[ends.nodes[at]] != _NONE:
+                fired[count] = ends.nodes[at]
+                count += 1
+        chances = probabilities[row]
+        chances[:] = 0
+        if count == first:
+            status[row] = INCOMPLETE if odd or missing else DEFAULT
+            outcome[row], evidence[row] = _guess(ends, reached, nodes, factors, chances)
+        else:
+            outcome[row], evidence[row] = _vote(fired[first:count], nodes, factors, pooled, chances)
+            unsure = odd or (
+                missing
+                and _could_be_outvoted(
+                    fired[first:count], ends, reached, shape, nodes, factors, pooled
+                )
+            )
+            status[row] = INCOMPLETE if unsure else MATCHED
+        for at in range(first, count):
+            fired[at] = shape.rules[fired[at]]
+        fired_starts[row + 1] = count
 
 
 @kernel
 def _walk(
-    readings: Floats,
-    nodes: Indices,
-    run_ends: Floats,
-    run_children: Indices,
-    children: Indices,
-    sizes: Floats,
-    shares: Floats,
-    limits: Floats,
-    status: Indices,
-    outcome: Indices,
-    probabilities: Floats,
-    fired: Indices,
-    fired_starts: Indices,
-) -> None:
-    """Blends the branches for a missing reading, and stops at the node for one with no branch."""
-    waiting = np.empty(len(sizes), np.int32)
-    waiting_weights = np.empty(len(sizes))
-    fired_count = 0
-    for row in range(len(readings)):
-        probabilities[row] = 0
-        status[row] = DEFAULT
-        doubtful = blended = False
-        waiting[0], waiting_weights[0], waiting_count = 0, 1.0, 1
-        while waiting_count:
-            waiting_count -= 1
-            node, weight = waiting[waiting_count], waiting_weights[waiting_count]
-            while nodes[node, _FIELD] != _NONE:
-                field = nodes[node, _FIELD]
-                reading = readings[row, field]
-                if reading != reading and nodes[node, _IF_MISSING] != _NONE:
-                    node = nodes[node, _IF_MISSING]
-                    continue
-                doubtful |= not limits[field, 0] <= reading <= limits[field, 1]
-                if reading == math.inf:
-                    break
-                if reading != reading:
-                    blended = True
-                    for at in range(nodes[node, _FIRST_CHILD], nodes[node + 1, _FIRST_CHILD]):
-                        waiting[waiting_count] = children[at]
-                        waiting_weights[waiting_count] = weight * sizes[children[at]] / sizes[node]
-                        waiting_count += 1
-                    weight = 0.0
-                    break
-                last = nodes[node + 1, _FIRST_RUN]
-                run = locate(run_ends, np.int64(nodes[node, _FIRST_RUN]), np.int64(last), reading)
-                if run == last or run_children[run] == _NONE:
-                    break
-                node = run_children[run]
-            for label in range(shares.shape[1]):
-                probabilities[row, label] += weight * shares[node, label]
-            if not blended and nodes[node, _RULE] != _NONE:
-                status[row] = MATCHED
-                fired[fired_count] = nodes[node, _RULE]
-                fired_count += 1
-        if doubtful:
-            status[row] = INCOMPLETE
-        outcome[row] = probabilities[row].argmax()
-        fired_starts[row + 1] = fired_count
+    readings: Floats, row: int, shape: _Shape, limits: Floats, waiting: _Visits, ends: _Visits
+) -> tuple[int, bool, bool]:
+    """Finds where a record ends: at a rule, or at a node with no branch for it.
+
+    Returns how many ends there are, whether it met an unusable or out-of-range value, and
+    whether it met a missing one.
+    """
+    waiting.nodes[0], waiting.weights[0], waiting.blended[0] = 0, 1.0, False
+    pending, reached = 1, 0
+    odd = missing = False
+    while pending:
+        pending -= 1
+        node, weight = waiting.nodes[pending], waiting.weights[pending]
+        blended, before = waiting.blended[pending], pending
+        for split in range(shape.first_splits[node], shape.first_splits[node + 1]):
+            field = shape.splits[split, _FIELD]
+            reading, child = readings[row, field], shape.splits[split, _IF_MISSING]
+            if reading == reading:
+                odd |= not trusted(reading, limits[field, 0], limits[field, 1])
+                last = np.int64(shape.splits[split + 1, _FIRST_RUN])
+                run = locate(
+                    shape.run_ends, np.int64(shape.splits[split, _FIRST_RUN]), last, reading
+                )
+                child = _NONE if run == last or reading == math.inf else shape.run_children[run]
+            elif child == _NONE:
+                missing = True
+                for at in range(
+                    shape.splits[split, _FIRST_CHILD], shape.splits[split + 1, _FIRST_CHILD]
+                ):
+                    waiting.nodes[pending], waiting.blended[pending] = shape.children[at], True
+                    waiting.weights[pending] = weight * shape.shares[shape.children[at]]
+                    pending += 1
+            if child != _NONE:
+                waiting.nodes[pending], waiting.weights[pending] = child, weight
+                waiting.blended[pending] = blended
+                pending += 1
+        if pending == before or shape.rules[node] != _NONE:
+            ends.nodes[reached], ends.weights[reached], ends.blended[reached] = (
+                node,
+                weight,
+                blended,
+            )
+            reached += 1
+    return reached, odd, missing
+
+
+@kernel
+def _guess(
+    ends: _Visits, reached: int, nodes: NodeAnswers, factors: Floats, chances: Floats
+) -> tuple[int, float]:
+    """Where no rule fired, the ends are averaged. Returns as `_vote` does."""
+    total, rows = ends.weights[:reached].sum(), 0.0
+    for at in range(reached):
+        answers = nodes.blended if ends.blended[at] else nodes.own
+        rows += ends.weights[at] / total * nodes.rows[ends.nodes[at]]
+        for label in range(len(chances)):
+            chances[label] += ends.weights[at] / total * answers[ends.nodes[at], label]
+    return _likeliest(chances, factors), rows
+
+
+@kernel
+def _vote(
+    leaves: Indices, nodes: NodeAnswers, factors: Floats, pooled: bool, chances: Floats
+) -> tuple[int, float]:
+    """Fills `chances`, and puts the deciding leaf first. Returns the outcome and its rows."""
+    outcome, total = _NONE, 0.0
+    if pooled:
+        for leaf in leaves:
+            total += nodes.rows[leaf]
+        for leaf in leaves:
+            for label in range(len(chances)):
+                chances[label] += nodes.rows[leaf] / total * nodes.own[leaf, label]
+        outcome = _likeliest(chances, factors)
+    for at in range(1, len(leaves)):
+        best, leaf = leaves[0], leaves[at]
+        rival = (nodes.labels[leaf] == outcome, nodes.bounds[leaf])
+        if rival > (nodes.labels[best] == outcome, nodes.bounds[best]):
+            leaves[0], leaves[at] = leaf, best
+    if pooled:
+        return outcome, total
+    for label in range(len(chances)):
+        chances[label] = nodes.own[leaves[0], label]
+    return int(nodes.labels[leaves[0]]), nodes.rows[leaves[0]]
+
+
+@kernel
+def _could_be_outvoted(
+    leaves: Indices,
+    ends: _Visits,
+    reached: int,
+    shape: _Shape,
+    nodes: NodeAnswers,
+    factors: Floats,
+    pooled: bool,
+) -> bool:
+    """Whether the leaves that lie behind missing values could overturn those that fired."""
+    outcome, votes = nodes.labels[leaves[0]], nodes.own
+    if votes.shape[1] == 1:
+        return True
+    for rival in range(votes.shape[1]):
+        lead = 0.0
+        for at in range(reached):
+            node = ends.nodes[at]
+            if rival == outcome or shape.rules[node] == _NONE:
+                continue
+            if pooled:
+                margin = (
+                    votes[node, outcome] * factors[outcome] - votes[node, rival] * factors[rival]
+                )
+                lead += nodes.rows[node] * (min(margin, 0) if ends.blended[at] else margin)
+            elif nodes.labels[node] == rival and ends.blended[at]:
+                lead = min(lead, nodes.bounds[leaves[0]] - nodes.bounds[node] - 1e-12)
+        if lead < 0:
+            return True
+    return False
+
+
+@kernel
+def _likeliest(chances: Floats, factors: Floats) -> int:
+    best = 0
+    for label in range(1, len(chances)):
+        if chances[label] * factors[label] > chances[best] * factors[best]:
+            best = label
+    return best

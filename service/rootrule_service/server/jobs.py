@@ -43,6 +43,10 @@ class Job:
         created_at: Any = self.created_at
         return pb.Job(id=self.id, title=self.title, created_at=created_at, **fields)
 
+    @property
+    def has_failed(self) -> bool:
+        return self.ended.done() and "failure" in self.ended.result()
+
     def succeed(self, result: dict[str, Any]) -> None:
         self.ended.set_result(
             {"state": pb.JOB_STATE_SUCCEEDED, "stage": "Done", "progress": 1, **result}
@@ -74,10 +78,11 @@ class Jobs:
         self._runs: dict[str, Future[dict[str, Any]]] = {}
 
     def start(self, job: Job, work: Work) -> Job:
-        """Returns the job, or the earlier one that has its id."""
+        """Returns the job, or the earlier one that has its id and did not fail."""
         with self._lock:
-            if earlier := self._jobs.get(job.id):
+            if (earlier := self._jobs.get(job.id)) and not earlier.has_failed:
                 return earlier
+            self._jobs.pop(job.id, None)
             finished = [id for id in self._jobs if id not in self._runs]
             if len(self._runs) >= _MOST_UNFINISHED:
                 raise LimitExceeded(f"{_MOST_UNFINISHED} jobs are waiting. Try again later.")

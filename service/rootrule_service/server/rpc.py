@@ -20,6 +20,8 @@ MOST_UPLOAD_BYTES = 8 << 30
 # Error text travels percent-encoded in metadata, and past 8 KiB gRPC drops it.
 _MOST_ENCODED_DETAILS = 6000
 
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
 _log = logging.getLogger(__name__)
 
 
@@ -67,12 +69,15 @@ async def read_header(requests: AsyncIterator[Any], field: str) -> Any:
     return getattr(first, field)
 
 
-async def read_chunks(requests: AsyncIterator[Any]) -> bytearray:
+async def read_chunks(requests: AsyncIterator[Any], optional: bool = False) -> bytearray:
     upload = bytearray()
     async for request in requests:
         upload += request.chunk
         if len(upload) > MOST_UPLOAD_BYTES:
             raise LimitExceeded("The table is larger than 8 GB. Send fewer rows or columns.")
+    # gRPC ends a cancelled upload as it does a whole one, and Arrow would read what came.
+    if not upload.endswith(_END_OF_STREAM) and (upload or not optional):
+        raise InvalidInput("The upload is not a whole Arrow IPC stream: it lacks the end marker.")
     return upload
 
 

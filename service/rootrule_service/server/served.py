@@ -23,11 +23,12 @@ class Served:
     def answer(self, request: pb.DiagnoseRequest) -> pb.DiagnoseResponse:
         fields = request.record.fields
         verdict = self.matcher.diagnose({name: _cell(fields[name]) for name in fields})
-        outcome, probability = verdict.candidates[0]
+        outcome, probability = verdict.candidates[0] if verdict.candidates else ("", 0)
         response = pb.DiagnoseResponse(
             status=STATUS_NUMBERS[verdict.status],
             outcome=outcome,
             probability=probability,
+            value=verdict.value,
             ref=self.rule_set.ref,
             rules=map(self._fired_rule, verdict.fired[:MOST_FIRED_RULES]),
             fired=len(verdict.fired),

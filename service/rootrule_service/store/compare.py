@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rootrule.errors import listed, shown
 from rootrule.rule_set import RuleSet
-from rootrule.schema import Column
+from rootrule.wire.rule_sets import rule_fields
 from rootrule_service.data.cells import fold
 
 
@@ -25,12 +25,10 @@ def compare(old: RuleSet, new: RuleSet) -> Comparison:
     before = {rule.id: position for position, rule in enumerate(old.rules)}
     after = {rule.id: position for position, rule in enumerate(new.rules)}
 
-    def counts(rule_set: RuleSet, position: int) -> tuple[int, ...]:
-        rule = rule_set.rules[position]
-        return rule.tp, rule.fp, rule.fn, rule.tn
-
     changed = [
-        id for id in after if id in before and counts(old, before[id]) != counts(new, after[id])
+        id
+        for id in after
+        if id in before and rule_fields(old.rules[before[id]]) != rule_fields(new.rules[after[id]])
     ]
     return Comparison(
         old.ref,
@@ -49,22 +47,17 @@ def breaking_changes(old: RuleSet, new: RuleSet) -> list[str]:
     was, now = old.schema.target, new.schema.target
     if fold(was.name) != fold(now.name):
         changes.append(f"It predicts {shown(now.name)} rather than {shown(was.name)}.")
-    sent = {fold(column.name): column for column in old.fields}
+    elif (was.is_discrete, was.cut) != (now.is_discrete, now.cut):
+        changes.append(f"It cuts {shown(now.name)} elsewhere, or not at all.")
+    # Renamed classes break callers. One that merely did not occur in this period does not.
+    gone = sorted({rule.outcome for rule in old.class_rules} - set(now.values))
+    if gone and (came := [name for name in now.values if name not in was.values]):
+        changes.append(f"It answers {listed(came)}, and no longer {listed(gone)}.")
+    sent = {fold(column.name): column.kind(old.schema.timezone) for column in old.fields}
     if needed := [column.name for column in new.fields if fold(column.name) not in sent]:
         changes.append(f"It needs new input fields: {listed(needed)}.")
     for column in new.fields:
-        earlier = sent.get(fold(column.name), column)
-        if _kind(earlier, old) != _kind(column, new):
-            changes.append(
-                f"It reads {shown(column.name)} as {_kind(column, new)} rather than "
-                f"{_kind(earlier, old)}."
-            )
+        kind = column.kind(new.schema.timezone)
+        if (earlier := sent.get(fold(column.name), kind)) != kind:
+            changes.append(f"It reads {shown(column.name)} as {kind} rather than {earlier}.")
     return changes
-
-
-def _kind(column: Column, rule_set: RuleSet) -> str:
-    if column.is_discrete:
-        return "a category"
-    if column.zoned:
-        return f"a time in {rule_set.schema.timezone or 'a stated zone'}"
-    return f"a {column.type}"

@@ -24,7 +24,10 @@ class Database:
         url = _url(location)
         self._place = url.database
         # The rollback journal stays: WAL does not work on network volumes.
-        self._engine = sa.create_engine(url, connect_args={"timeout": _LOCK_WAIT_SECONDS})
+        # Without a pool, a file that was restored from a backup is opened anew.
+        self._engine = sa.create_engine(
+            url, poolclass=sa.NullPool, connect_args={"timeout": _LOCK_WAIT_SECONDS}
+        )
         sa.event.listen(self._engine, "connect", _set_up_connection)
         self._migrate()
 
@@ -78,6 +81,8 @@ def _url(location: str) -> sa.URL:
     if "://" in location:
         raise InvalidInput("The store must be a folder, or a URL such as sqlite:///rules.db.")
     folder = Path(location).expanduser().absolute()
+    if folder.is_file():
+        raise InvalidInput(f"{folder} is a file. Give its folder, or the URL sqlite:///{folder}.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

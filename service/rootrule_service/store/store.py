@@ -1,10 +1,11 @@
 """The rule store. A version is written once, in one transaction, and never changed."""
 
 import hashlib
+import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -85,6 +86,21 @@ class Store:
         exact, payload = self.payload(ref)
         return rule_sets.parse(payload, str(exact))
 
+    def tree(self, ref: Ref) -> RuleSet:
+        """A version, with the time at which each of its training sets was first stored."""
+        exact, payload = self.payload(ref)
+        rule_set = rule_sets.parse(payload, str(exact))
+        with self._database.reading() as db:
+            stored = db.scalar(sa.select(versions.c.created_at).where(_is_version(exact)))
+        sources = [replace(each, stored_at=each.stored_at or stored) for each in rule_set.sources]
+        return replace(rule_set, sources=sources)
+
+    def checksums(self, wanted: Iterable[Ref]) -> dict[Ref, str | None]:
+        """None for a version that is not there."""
+        with self._database.reading() as db:
+            query = sa.select(versions.c.checksum)
+            return {exact: db.scalar(query.where(_is_version(exact))) for exact in wanted}
+
     def history(self, name: str) -> list[Event]:
         with self._database.reading() as db:
             _name_info(db, name)
@@ -106,8 +122,7 @@ class Store:
             "method": rule_set.provenance.options.method,
             "target": rule_set.schema.target.name,
             "rule_count": len(rule_set.rules),
-            "accuracy": estimate and estimate.accuracy,
-            "base_rate": estimate and estimate.base_rate,
+            **{key: getattr(estimate, key, None) for key in ("accuracy", "base_rate", "r_squared")},
             "format_version": FORMAT_VERSION,
             "checksum": hashlib.sha256(payload).hexdigest(),
             "payload": payload,
@@ -173,7 +188,8 @@ class Store:
     @contextmanager
     def _writing(self) -> Iterator[sa.Connection]:
         with self._database.writing() as db:
-            db.execute(state.update().values(revision=state.c.revision + 1))
+            # Not a count, which a restored backup could repeat.
+            db.execute(state.update().values(revision=secrets.randbits(63)))
             yield db
         for listener in self.listeners:
             listener()
@@ -196,11 +212,16 @@ def _name_info(db: sa.Connection, name: str) -> NameInfo:
     raise refs.unknown_name(name, list(db.scalars(sa.select(names.c.name))))
 
 
+def _is_version(exact: Ref) -> sa.ColumnElement[bool]:
+    return (versions.c.name == exact.name) & (versions.c.version == exact.selector)
+
+
 def _payload(db: sa.Connection, exact: Ref) -> bytes:
-    this = (versions.c.name == exact.name) & (versions.c.version == exact.selector)
     # The cast keeps damage that turned the bytes into text from failing before the check.
     payload = sa.cast(versions.c.payload, sa.LargeBinary).label("payload")
-    query = sa.select(versions.c.format_version, versions.c.checksum, payload).where(this)
+    query = sa.select(versions.c.format_version, versions.c.checksum, payload).where(
+        _is_version(exact)
+    )
     row = db.execute(query).one_or_none()
     if row and row.format_version > FORMAT_VERSION:
         raise Refused(f"{exact} was stored by a newer Rootrule. Upgrade this one.")

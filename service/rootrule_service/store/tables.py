@@ -20,7 +20,7 @@ class UtcTime(sa.TypeDecorator[datetime]):
 
 metadata = sa.MetaData()
 
-# One row. Every write raises the revision, which is what diagnosis services poll.
+# One row. Every write changes the revision, which is what diagnosis services poll.
 state = sa.Table("state", metadata, sa.Column("revision", sa.BigInteger, nullable=False))
 
 names = sa.Table(
@@ -45,6 +45,7 @@ versions = sa.Table(
     sa.Column("rule_count", sa.Integer, nullable=False),
     sa.Column("accuracy", sa.Double),
     sa.Column("base_rate", sa.Double),
+    sa.Column("r_squared", sa.Double),
     sa.Column("format_version", sa.Integer, nullable=False),
     sa.Column("checksum", sa.Text, nullable=False),
     # Last, so that SQLite reads the other columns without passing over it.

@@ -11,10 +11,10 @@ from rootrule.errors import LimitExceeded
 from rootrule.measures import Counts
 from rootrule.options import TrainOptions
 from rootrule.rule_set import Combiner, RuleSet
-from rootrule.rules import Rule
+from rootrule.rules import AnyRule, Rule
 from rootrule_service.arrays import Flags, Ints
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.learn.mining.coverage import covered_rows, overrules_better
+from rootrule_service.learn.mining.coverage import decided_rows, overrules_better
 from rootrule_service.learn.mining.items import Items, find_items
 from rootrule_service.learn.mining.search import Found, mine
 from rootrule_service.learn.mining.significance import is_significant
@@ -32,10 +32,12 @@ Filter = tuple[str, Callable[[Found], Flags]]
 def learn_association(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
     least = _least_rows(data, options.min_support)
     items = find_items(data, least, progress.part(0, 0.1))
-    rules, searched, notes = _mine_within_limits(items, least, options, progress.part(0.1, 0.9))
+    rules, searched, notes = _mine_within_limits(items, least, options, progress.part(0.1, 0.8))
 
     unmet = f"reaches min_confidence {options.min_confidence:g}"
-    if not searched:
+    if not items.offered:
+        unmet = "can be formed, since no number shows a change of class alone; try a tree"
+    elif not searched:
         unmet = f"reaches min_support, which takes {least.min():,} rows of one class"
     for requirement, test in _filters(data, items, options, searched):
         if len(rules.tp):
@@ -51,12 +53,13 @@ def learn_association(data: Dataset, options: TrainOptions, progress: Progress) 
         )
         rules = _best_of_each_class(rules, most)
     if not options.keep_all:
-        rules = rules.take(np.flatnonzero(~overrules_better(items, rules)))
+        rules = rules.take(np.flatnonzero(~overrules_better(items, rules, progress.part(0.8, 0.9))))
 
-    uncovered = data.class_counts - covered_rows(items, rules)
+    decided, uncovered = decided_rows(items, rules, data.class_counts, progress.part(0.9, 1))
     default = (uncovered if uncovered.any() else data.class_counts).astype(float).tolist()
+    written = _written(rules, items, data)
     return RuleSet(
-        data.schema, Combiner.BEST_RULE, _written(rules, items, data), default, notes=notes
+        data.schema, Combiner.BEST_RULE, written, default, decided=decided.tolist(), notes=notes
     )
 
 
@@ -107,7 +110,9 @@ def _filters(data: Dataset, items: Items, options: TrainOptions, searched: int) 
     if not options.keep_all:
         yield (
             f"is significant, given that {searched:,} were tried (keep_all skips this test)",
-            lambda found: is_significant(found, _counts(found, data), items, searched),
+            lambda found: is_significant(
+                found, _counts(found, data), items, searched, data.rows_per_unit
+            ),
         )
 
 
@@ -125,7 +130,7 @@ def _best_of_each_class(ranked: Found, most: int) -> Found:
     return ranked.take(np.sort(np.argsort(place_in_class, kind="stable")[:most]))
 
 
-def _written(rules: Found, items: Items, data: Dataset) -> list[Rule]:
+def _written(rules: Found, items: Items, data: Dataset) -> list[AnyRule]:
     """Conditions are printed in the order of the table's columns."""
     position = {column.name: at for at, column in enumerate(data.schema.columns)}
     places = np.array([*(position[each.column] for each in items.conditions), len(position)])

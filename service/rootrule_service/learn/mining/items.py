@@ -28,6 +28,8 @@ class Items:
     """[item, word]. Rows are grouped by class, and each class starts on a new word."""
     class_starts: Ints
     """Class c has the words [class_starts[c], class_starts[c + 1])."""
+    offered: int
+    """How many conditions there were, the infrequent ones included."""
 
 
 def find_items(data: Dataset, least: Ints, progress: Progress) -> Items:
@@ -36,11 +38,13 @@ def find_items(data: Dataset, least: Ints, progress: Progress) -> Items:
     columns: list[int] = []
     counts = [np.empty((0, len(data.classes)), np.int64)]
     item_of_code = {}
+    offered = 0
     for column, scale in enumerate(progress.each(data.scales)):
         table = data.class_table(column)
         starts, gaps = _intervals(scale, table)
         per_interval = np.add.reduceat(table, starts)
         frequent = np.flatnonzero((per_interval >= least).any(axis=1))
+        offered += len(starts) if len(starts) > 1 else 0
         if len(starts) < 2 or not len(frequent):
             continue
         item_of = np.full(len(starts), -1, np.int32)
@@ -62,9 +66,8 @@ def find_items(data: Dataset, least: Ints, progress: Progress) -> Items:
     places = _places(data.labels, class_starts)
     for column, item_of in item_of_code.items():
         _set_bits(data.codes[column], (item_of % len(bits)).astype(np.uint32), places, bits)
-    return Items(
-        conditions, np.array(columns, np.int32), np.concatenate(counts), bits[:-1], class_starts
-    )
+    by_item = np.array(columns, np.int32)
+    return Items(conditions, by_item, np.concatenate(counts), bits[:-1], class_starts, offered)
 
 
 def _intervals(scale: Scale, table: Ints) -> tuple[Ints, list[tuple[int, int]]]:
@@ -73,7 +76,9 @@ def _intervals(scale: Scale, table: Ints) -> tuple[Ints, list[tuple[int, int]]]:
         return np.arange(1, scale.size), []
     present = np.flatnonzero(table[1:].any(axis=1)) + 1
     few = len(present) <= _MOST_UNCUT_VALUES
-    cuts = range(1, len(present)) if few else mdl_cuts(table[present])
+    cuts = [*range(1, len(present))] if few else mdl_cuts(table[present])
+    if scale.column.not_applicable and len(present) > 1 and present[0] == 1:
+        cuts = sorted({1, *cuts})
     gaps = [(int(present[cut - 1]), int(present[cut])) for cut in cuts]
     return np.array([1, *(above for _, above in gaps)]), gaps
 

@@ -18,11 +18,14 @@ _FALSE_FINDING_RATE = 0.05
 _SMALL_EXPECTED_COUNT = 100
 
 
-def is_enriched(table: Counts[Any], level: float) -> Flags:
+def is_enriched(table: Counts[Any], level: float, rows_per_unit: float = 1) -> Flags:
     """A one-sided test that the outcome is commoner inside each rule than outside it.
 
     Far out in its tail the chi-square test errs on small counts, so Fisher's checks those.
     """
+    if rows_per_unit > 1:
+        cells = (table.tp, table.fp, table.fn, table.tn)
+        table = Counts(*(np.rint(cell / rows_per_unit).astype(np.int64) for cell in cells))
     p_values: Floats = np.where(table.lift > 1, ndtr(-np.sqrt(table.chi_square)), 1.0)
     outcomes, rows = table.tp + table.fn, table.rows
     fewest = np.minimum(table.covered, rows - table.covered) * np.minimum(outcomes, rows - outcomes)
@@ -55,7 +58,9 @@ def _log_ways(chosen: int, left: int) -> float:
     return math.lgamma(chosen + left + 1) - math.lgamma(chosen + 1) - math.lgamma(left + 1)
 
 
-def is_significant(rules: Found, table: Counts[Any], items: Items, searched: int) -> Flags:
+def is_significant(
+    rules: Found, table: Counts[Any], items: Items, searched: int, rows_per_unit: float
+) -> Flags:
     """Whether each rule beats the base rate, its listed sub-rules, and itself less any condition.
 
     The first two tests pay for the whole search, and the last for the choice of one condition.
@@ -65,11 +70,13 @@ def is_significant(rules: Found, table: Counts[Any], items: Items, searched: int
 
     def compare(chosen: Ints, simpler_tp: Ints, simpler_fp: Ints, level: float) -> None:
         tp, fp = rules.tp[chosen], rules.fp[chosen]
-        improves[chosen] = is_enriched(Counts(tp, fp, simpler_tp - tp, simpler_fp - fp), level)
+        improves[chosen] = is_enriched(
+            Counts(tp, fp, simpler_tp - tp, simpler_fp - fp), level, rows_per_unit
+        )
 
     for chosen, simpler in sub_rules(rules, improves):
         compare(chosen, rules.tp[simpler], rules.fp[simpler], level)
-    improves &= is_enriched(table, level)
+    improves &= is_enriched(table, level, rows_per_unit)
     lengths = (rules.items >= 0).sum(axis=1)
     for place in range(lengths.max(initial=0)):
         chosen = np.flatnonzero(improves & (lengths > max(place, 1)))

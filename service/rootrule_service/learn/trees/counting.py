@@ -1,11 +1,11 @@
 """Holds the rows of a growing tree, and shows them to the grower only as counts."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rootrule_service.arrays import Codes, Flags, Indices, Ints, Words
+from rootrule_service.arrays import Codes, Flags, Floats, Indices, Ints, Words
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.hashing import mix
 from rootrule_service.kernels import kernel, lowest_one, prefetch
@@ -19,13 +19,17 @@ class Histograms(NamedTuple):
     """For some nodes, the weight of each (column, code, class) that occurs there.
 
     The cells of node n and column c are [starts[i], starts[i + 1]) with i = n * columns + c,
-    sorted by code and then class, so missing values come first.
+    sorted by code and then class, so missing values come first. A numeric target has one class.
     """
 
     starts: Ints
     codes: Codes
     labels: Codes
     weights: Ints
+    sums: Floats
+    """Of a numeric target, in parts. Empty for classes."""
+    squares: Floats
+    """Of its squares. Empty unless asked for."""
 
 
 class Split(NamedTuple):
@@ -36,10 +40,12 @@ class Split(NamedTuple):
     codes: Codes
     branches: Codes
     weights: Ints
+    ranking: tuple[tuple[int, float], ...] = ()
+    """The best columns and their scores, this one first."""
 
 
 class Level(NamedTuple):
-    """The rows of one level's nodes. Node n has [starts[n], starts[n + 1]), sorted by class."""
+    """The rows of one level's nodes. Node n has [starts[n], starts[n + 1]), sorted by target."""
 
     starts: Ints
     rows: Indices
@@ -58,7 +64,7 @@ def parts_per_row(rows: int) -> int:
 
 
 class TreeRows:
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, squares: bool = False) -> None:
         self.unit = parts_per_row(data.rows)
         self._data = data
         self._by_row = np.empty((data.rows, len(data.scales)), np.uint16)
@@ -66,10 +72,38 @@ class TreeRows:
         self._depth = 0
         self._level = Level(
             np.array([0, data.rows]),
-            np.argsort(data.labels, kind="stable").astype(np.int32),
+            np.argsort(data.labels if data.numbers is None else data.numbers, kind="stable").astype(
+                np.int32
+            ),
             np.full(data.rows, self.unit, np.uint16),
             np.ones(data.rows, np.bool_),
         )
+        # A numeric target is summed in fixed point, so that the order of the rows cannot matter.
+        self._powers: list[Ints] = []
+        self._step = 1 / ((1 << 61) // (data.rows * self.unit))
+        if data.numbers is not None:
+            self._origin, self._span = data.numbers.min(), np.ptp(data.numbers) or 1.0
+            shares = (data.numbers - self._origin) / self._span
+            # The 1 keeps a sum from being zero, which would drop its cell.
+            self._powers = [
+                np.rint(shares**power / self._step).astype(np.int64) + 1
+                for power in range(1, 2 + squares)
+            ]
+
+    def weigh(self) -> tuple[Floats, Floats]:
+        """Of this level's nodes, all rows and the whole ones, each as `rootrule.tree.Weights`."""
+        data, nodes = self._data, len(self._level.starts) - 1
+        if data.numbers is not None:
+            spreads = np.zeros((2, nodes, 3))
+            _spread(data.numbers, self._level, self.unit, spreads)
+            return spreads[0], spreads[1]
+        parts, whole = np.zeros((2, nodes, len(data.classes)), np.int64)
+        _weigh(data.labels, self._level, parts, whole)
+        return parts / self.unit, whole.astype(np.float64)
+
+    def scaled(self, spreads: Floats) -> tuple[Floats, Floats]:
+        """Means and deviations in the units of the histograms' sums."""
+        return (spreads[:, 1] - self._origin) / self._span, spreads[:, 2] / self._span
 
     def histograms(self, nodes: Ints) -> Iterator[tuple[Ints, Histograms]]:
         """Of the given nodes of this level, in batches that stay in the CPU's cache."""
@@ -77,23 +111,24 @@ class TreeRows:
         members = np.diff(self._level.starts)[nodes]
         room = np.minimum(members * len(sizes), sizes.sum() * classes)
         batch_of = (np.cumsum(room) - room) // _BATCH_CELLS
+        level = self._level
+        amounts: list[Any] = [level.parts, *(level.parts * p[level.rows] for p in self._powers)]
         for batch in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(batch_of)) + 1):
             cells = int(room[batch].sum()) + 1
-            found = Histograms(
-                np.zeros(len(batch) * len(sizes) + 1, np.int64),
-                np.empty(cells, np.uint16),
-                np.empty(cells, np.uint16),
-                np.empty(cells, np.int64),
-            )
-            labels = self._data.labels
-            _count(self._by_row, labels, sizes, classes, self._level, nodes[batch], found)
-            yield nodes[batch], found
+            starts = np.zeros(len(batch) * len(sizes) + 1, np.int64)
+            codes, labels = np.empty((2, cells), np.uint16)
+            totals = np.empty((len(amounts), cells), np.int64)
+            for amount, total in zip(amounts, totals, strict=True):
+                rows = (level.starts, level.rows, amount)
+                found = _Cells(starts, codes, labels, total)
+                _count(self._by_row, self._data.labels, sizes, classes, rows, nodes[batch], found)
+            weights, *powers = totals[:, : starts[-1]]
+            sums = [(power - weights) * self._step for power in powers] + [np.empty(0)] * 2
+            used = slice(starts[-1])
+            yield nodes[batch], Histograms(starts, codes[used], labels[used], weights, *sums[:2])
 
-    def divide(self, splits: list[Split]) -> tuple[Ints, Ints]:
-        """Moves on to the children of these splits, numbered in order.
-
-        Returns their weights in parts, and their whole rows, each as [child, class].
-        """
+    def divide(self, splits: list[Split]) -> None:
+        """Moves on to the children of these splits, numbered in order."""
         self._depth += 1
         branches = np.concatenate([split.branches for split in splits])
         cell_starts = np.cumsum([0, *(len(split.codes) for split in splits)])
@@ -114,9 +149,13 @@ class TreeRows:
         starts = np.append(0, np.cumsum(sizes))
         self._level = Level(starts, *(np.empty(starts[-1], array.dtype) for array in level[1:]))
         _deal(data.codes, data.hashes, salt, level, plan, starts[:-1].copy(), self._level, True)
-        weights, whole = np.zeros((2, len(sizes), len(data.classes)), np.int64)
-        _weigh(data.labels, self._level, weights, whole)
-        return weights, whole
+
+
+class _Cells(NamedTuple):
+    starts: Ints
+    codes: Codes
+    labels: Codes
+    weights: Ints
 
 
 class _Plan(NamedTuple):
@@ -147,18 +186,19 @@ def _count(
     labels: Codes,
     sizes: Ints,
     classes: int,
-    level: Level,
+    level: tuple[Ints, Indices, Codes | Ints],
     nodes: Ints,
-    found: Histograms,
+    found: _Cells,
 ) -> None:
     columns, codes = len(sizes), sizes.sum()
     dense = np.zeros((classes, codes if classes * codes <= _MOST_DENSE_CELLS else 0), np.int64)
     sparse = np.zeros(sizes.max() * classes, np.int64)
     marks = np.zeros(len(sparse) // 64 + 1, np.uint64)
     marked_words = np.zeros(len(marks) // 64 + 1, np.uint64)
+    starts, members, amounts = level
     for at in range(len(nodes)):
-        start, end = level.starts[nodes[at]], level.starts[nodes[at] + 1]
-        rows, parts = level.rows[start:end], level.parts[start:end]
+        start, end = starts[nodes[at]], starts[nodes[at] + 1]
+        rows, parts = members[start:end], amounts[start:end]
         if dense.size and 3 * len(rows) * columns >= dense.size:
             _count_dense(by_row, labels, sizes, rows, parts, dense, found, at * columns)
         else:
@@ -172,9 +212,9 @@ def _count_dense(
     labels: Codes,
     sizes: Ints,
     rows: Indices,
-    parts: Codes,
+    parts: Codes | Ints,
     table: Ints,
-    found: Histograms,
+    found: _Cells,
     first: int,
 ) -> None:
     """For a large node: one pass over its rows, into a table[class, code] of all columns."""
@@ -211,9 +251,9 @@ def _count_sparse(
     labels: Codes,
     classes: int,
     rows: Indices,
-    parts: Codes,
+    parts: Codes | Ints,
     scratch: tuple[Ints, Words, Words],
-    found: Histograms,
+    found: _Cells,
     first: int,
 ) -> None:
     """For a small node: column by column, with a two-level bitmap to find the cells in order."""
@@ -301,3 +341,20 @@ def _weigh(labels: Codes, level: Level, weights: Ints, whole: Ints) -> None:
             label = labels[np.uint32(level.rows[member])]
             weights[node, label] += level.parts[member]
             whole[node, label] += level.whole[member]
+
+
+@kernel
+def _spread(numbers: Floats, level: Level, unit: int, spreads: Floats) -> None:
+    """Welford's running mean and variance, of all rows in spreads[0] and the whole in [1]."""
+    for node in range(spreads.shape[1]):
+        for only_whole in range(2):
+            count = mean = squares = 0.0
+            for member in range(level.starts[node], level.starts[node + 1]):
+                if level.whole[member] or not only_whole:
+                    weight, value = level.parts[member] / unit, numbers[level.rows[member]]
+                    count += weight
+                    distance = value - mean
+                    mean += distance * (weight / count)
+                    squares += weight * distance * (value - mean)
+            spreads[only_whole, node, 0], spreads[only_whole, node, 1] = count, mean
+            spreads[only_whole, node, 2] = np.sqrt(max(squares, 0) / count) if count else 0

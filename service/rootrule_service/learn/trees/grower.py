@@ -1,22 +1,16 @@
 """Grows a tree level by level. A splitter says where each node divides."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from rootrule_service.arrays import Codes, Floats, Ints
+from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.learn.trees.counting import Histograms, Split, TreeRows
+from rootrule_service.learn.trees.splitting import TIE, Cells, Layout, Splitter
 from rootrule_service.progress import Progress
 
-
-class Splitter(Protocol):
-    def choose(self, histograms: Histograms, unit: int, branches: Codes) -> Ints:
-        """Returns each node's column, or -1 for a leaf, and gives that column's cells a branch.
-
-        Weights are in parts, `unit` to a row. Branches are numbered from 0, with none empty.
-        """
+_RUNNERS_UP = 3
 
 
 @dataclass(frozen=True)
@@ -26,60 +20,94 @@ class GrownTree:
     parents: Ints
     """-1 for the root."""
     weights: Floats
-    """[node, class], in rows."""
-    whole: Ints
-    """[node, class]: the rows that meet every condition on the way."""
+    """Each node's `rootrule.tree.Weights`."""
+    whole: Floats
+    """The same, of the rows that meet every condition on the way."""
     splits: dict[int, Split]
     """By node. Pruning a node is removing it from here."""
+    level_starts: list[int]
 
     def children(self, node: int) -> range:
         return range(*self.parents.searchsorted([node, node + 1]))
 
 
-def grow(
-    data: Dataset, splitter: Splitter, max_depth: int | None, min_leaf: int, progress: Progress
-) -> GrownTree:
-    rows = TreeRows(data)
-    weights, whole = [data.class_counts[None] * rows.unit], [data.class_counts[None]]
-    parents = [np.array([-1])]
-    splits: dict[int, Split] = {}
-    first_node = 0
-    while max_depth is None or len(parents) <= max_depth:
-        totals = weights[-1].sum(axis=1)
-        mixed = weights[-1].max(axis=1) < totals
-        open_nodes = np.flatnonzero(mixed & (totals >= 2 * min_leaf * rows.unit))
-        if not len(open_nodes):
-            break
-        # A level costs about as much as it has rows left to sort out.
-        settled = 1 - totals[open_nodes].sum() / weights[0].sum()
-        done = max(settled, (len(parents) - 1) / (max_depth or len(parents) + 10))
-        level = []
-        for nodes, histograms in rows.histograms(open_nodes):
-            progress.report(done)
-            level += _splits(nodes, histograms, splitter, rows.unit)
-        if not level:
-            break
-        splits |= {first_node + split.node: split for split in level}
-        widths = [int(split.branches.max()) + 1 for split in level]
-        parents.append(np.repeat([first_node + split.node for split in level], widths))
-        first_node += len(totals)
-        level_weights, level_whole = rows.divide(level)
-        weights.append(level_weights)
-        whole.append(level_whole)
-    in_rows = np.concatenate(weights) / rows.unit
-    return GrownTree(np.concatenate(parents), in_rows, np.concatenate(whole), splits)
+@dataclass(frozen=True)
+class Grower:
+    splitter: Splitter
+    max_depth: int | None
+    min_leaf: int
+    class_weights: Floats
+
+    def grow(self, data: Dataset, progress: Progress) -> GrownTree:
+        rows = TreeRows(data, self.splitter.needs_squares)
+        levels, parents, starts = [rows.weigh()], [np.array([-1])], [0, 1]
+        splits: dict[int, Split] = {}
+        while data.scales and len(levels) <= (self.max_depth or len(levels)):
+            weights = levels[-1][0]
+            if data.numbers is None:
+                sizes = weights.sum(axis=1)
+                mixed = weights.max(axis=1) < sizes
+            else:
+                sizes, mixed = weights[:, 0], rows.scaled(weights)[1] > TIE
+            open_nodes = np.flatnonzero(mixed & (sizes >= 2 * self.min_leaf))
+            if not len(open_nodes):
+                break
+            # A level costs about as much as it has rows left to sort out.
+            settled = 1 - sizes[open_nodes].sum() / data.rows
+            done = max(settled, (len(levels) - 1) / (self.max_depth or len(levels) + 10))
+            level = []
+            for nodes, histograms in rows.histograms(open_nodes):
+                progress.report(done)
+                cells = self.cells(histograms, rows, weights[nodes])
+                scores = self.splitter.rate(cells, self.layout(data))
+                level += _splits(nodes, histograms, cells, scores)
+            if not level:
+                break
+            splits |= {starts[-2] + split.node: split for split in level}
+            widths = [int(split.branches.max()) + 1 for split in level]
+            parents.append(np.repeat([starts[-2] + split.node for split in level], widths))
+            starts.append(starts[-1] + sum(widths))
+            rows.divide(level)
+            levels.append(rows.weigh())
+        weights, whole = map(np.concatenate, zip(*levels, strict=True))
+        return GrownTree(np.concatenate(parents), weights, whole, splits, starts)
+
+    def layout(self, data: Dataset) -> Layout:
+        widest = int(data.sizes[~data.ordered].max(initial=0))
+        least = float(self.min_leaf)
+        return Layout(data.ordered, len(data.classes), widest, least, data.rows_per_unit)
+
+    def cells(self, histograms: Histograms, rows: TreeRows, nodes: Floats) -> Cells:
+        """`nodes` holds the weights of the histograms' nodes."""
+        starts, codes, labels, parts, sums, squares = histograms
+        counts = mass = amounts = parts / rows.unit
+        if len(sums):
+            per_node = np.diff(starts[:: (len(starts) - 1) // len(nodes)])
+            mean, deviation = (each.repeat(per_node) for each in rows.scaled(nodes))
+            amounts = (sums - parts * mean) / (deviation * rows.unit)
+            if len(squares):
+                squares = (squares - 2 * mean * sums + parts * mean**2) / (deviation**2 * rows.unit)
+        elif (self.class_weights != 1).any():
+            mass = amounts = counts * self.class_weights[labels]
+        branches = np.empty(len(codes), np.uint16)
+        return Cells(starts, codes, labels, counts, mass, amounts, squares, branches)
 
 
-def _splits(nodes: Ints, histograms: Histograms, splitter: Splitter, unit: int) -> list[Split]:
-    starts, codes, _, weights = histograms
-    branches = np.empty(len(codes), np.uint16)
-    chosen = splitter.choose(histograms, unit, branches)
-    columns = (len(starts) - 1) // len(nodes)
+def _splits(nodes: Ints, histograms: Histograms, cells: Cells, scores: Floats) -> list[Split]:
+    best = scores.max(axis=1, keepdims=True)
+    # Among equals, the first by name.
+    levelled = np.where(scores >= best * (1 - TIE), best, scores)
+    rankings = np.argsort(-levelled, axis=1, kind="stable")[:, : 1 + _RUNNERS_UP]
     splits = []
-    for at in np.flatnonzero(chosen >= 0):
-        start, end = starts[at * columns + chosen[at] :][:2].tolist()
-        known = slice(end - np.count_nonzero(codes[start:end]), end)
+    for at in np.flatnonzero(best > 0).tolist():
+        columns = rankings[at].tolist()
+        ranking = [
+            each for each in zip(columns, scores[at, columns].tolist(), strict=True) if each[1]
+        ]
+        start, end = cells.starts[at * scores.shape[1] + columns[0] :][:2].tolist()
+        known = slice(end - np.count_nonzero(cells.codes[start:end]), end)
         # Copies, since a view would keep the whole batch in memory.
-        cells = codes[known].copy(), branches[known].copy(), weights[known].copy()
-        splits.append(Split(int(nodes[at]), int(chosen[at]), *cells))
+        codes, branches = cells.codes[known].copy(), cells.branches[known].copy()
+        weights = histograms.weights[known].copy()
+        splits.append(Split(int(nodes[at]), columns[0], codes, branches, weights, tuple(ranking)))
     return splits

@@ -1,38 +1,62 @@
 """The tree methods: each is the one grower, with a splitter and a way to prune."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.learn.trees.entropy import GainRatio
-from rootrule_service.learn.trees.grower import grow
-from rootrule_service.learn.trees.leaves import tree_rule_set
-from rootrule_service.learn.trees.pruning import collapse, prune_by_error
+from rootrule_service.learn.trees import leaves
+from rootrule_service.learn.trees.binary import ImpurityDecrease
+from rootrule_service.learn.trees.chaid import AdjustedSignificance
+from rootrule_service.learn.trees.entropy import GainRatio, InformationGain
+from rootrule_service.learn.trees.grower import Grower, GrownTree
+from rootrule_service.learn.trees.pruning import prune_by_complexity, prune_by_error
+from rootrule_service.learn.trees.splitting import Splitter
 from rootrule_service.progress import Progress
 
 _MOST_LEAVES = 5000
 _FEWEST_ROWS_TO_PROTECT = 20
+_FEWEST_ROWS_FOR_A_MEAN = 5
 
 
-def learn_c45(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
-    min_leaf = options.min_leaf or _default_min_leaf(data)
-    tree = grow(data, GainRatio(data, min_leaf), options.max_depth, min_leaf, progress)
-    if options.prune:
-        collapse(tree)
-        prune_by_error(tree)
-    rule_set = tree_rule_set(tree, data)
-    if rule_set.rules:
-        return rule_set
-    note = (
-        f"No rule was found: no split with leaves of at least {min_leaf:,} rows does better than "
-        "always answering the commonest class."
-    )
-    return replace(rule_set, notes=[note])
+@dataclass(frozen=True)
+class TreeLearner:
+    splitter: Callable[[TrainOptions], Splitter]
+    prune: Callable[[GrownTree, Dataset, Grower, Progress], None]
+
+    def __call__(self, data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
+        min_leaf = options.min_leaf or _default_min_leaf(data)
+        factors = leaves.class_weights(options, data.schema.target, data.class_counts.tolist())
+        weights = np.array(factors or [1.0] * len(data.classes))
+        grower = Grower(self.splitter(options), options.max_depth, min_leaf, weights)
+        tree = grower.grow(data, progress.part(0, 0.6))
+        if options.prune:
+            self.prune(tree, data, grower, progress.part(0.6, 1))
+        nodes = leaves.nodes_of(tree, data)
+        rule_set = leaves.with_rules(
+            leaves.only_pure(nodes, options, factors), data.schema, factors
+        )
+        if rule_set.rules:
+            return rule_set
+        if len(nodes) > 1:
+            why = "no leaf is pure enough to report"
+        else:
+            why = f"no split with leaves of at least {min_leaf:,} rows does better than none"
+        return replace(rule_set, notes=[f"No rule was found: {why}."])
+
+
+learn_id3 = TreeLearner(lambda _: InformationGain(), prune_by_error)
+learn_c45 = TreeLearner(lambda _: GainRatio(), prune_by_error)
+learn_cart = TreeLearner(lambda _: ImpurityDecrease(), prune_by_complexity)
+learn_chaid = TreeLearner(lambda o: AdjustedSignificance(o.significance or 0), prune_by_complexity)
 
 
 def _default_min_leaf(data: Dataset) -> int:
-    """2, and more on a large table, but never so many that a rare class has no leaf."""
+    """A few rows, and more on a large table, but never so many that a rare class has no leaf."""
     counts = data.class_counts
     rarest = counts[counts >= _FEWEST_ROWS_TO_PROTECT].min(initial=data.rows)
-    return max(2, min(data.rows // _MOST_LEAVES, int(rarest) // 4))
+    fewest = 2 if data.numbers is None else min(_FEWEST_ROWS_FOR_A_MEAN, max(data.rows // 4, 1))
+    return max(fewest, min(data.rows // _MOST_LEAVES, int(rarest) // 4))

@@ -1,63 +1,147 @@
-"""Writes a grown tree in real values: its nodes, and a rule per leaf."""
+"""Writes a tree in real values: its nodes, and a rule per leaf."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from rootrule.rule_set import Combiner, Node, RuleSet
-from rootrule.rules import Condition, Rule
+from rootrule.errors import InvalidInput, shown, suggestion
+from rootrule.measures import Spread
+from rootrule.options import TrainOptions
+from rootrule.rule_set import Combiner, RuleSet
+from rootrule.rules import AnyRule, Condition, NumericRule, Rule
+from rootrule.schema import Column, Schema
+from rootrule.tree import Contender, Evidence, Node, added
+from rootrule_service.arrays import Flags, Floats
+from rootrule_service.data import cells
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.scales import Scale
 from rootrule_service.learn.trees.counting import Split
 from rootrule_service.learn.trees.grower import GrownTree
-from rootrule_service.match.tree import node_shares
+from rootrule_service.match.tree import node_answers
 
 
-def tree_rule_set(tree: GrownTree, data: Dataset) -> RuleSet:
+def class_weights(options: TrainOptions, target: Column, counts: Sequence[float]) -> list[float]:
+    """Per class, scaled so that the average row weighs 1. Empty when none are asked for."""
+    if not (options.class_weights or options.balanced):
+        return []
+    rows = np.array(counts)
+    weights = 1 / np.maximum(rows, 1) if options.balanced else np.ones(len(rows))
+    for name, weight in options.class_weights.items():
+        label = cells.cell_reader(target, None)(name)
+        if not np.isfinite(label):
+            raise InvalidInput(
+                f"class_weights names {shown(name)}, which is no class. "
+                f"{suggestion(name, target.values)}"
+            )
+        weights[int(label)] *= weight
+    return list(map(float, weights * rows.sum() / (weights @ rows)))
+
+
+def nodes_of(tree: GrownTree, data: Dataset) -> list[Node]:
+    """In pre-order, so that the rules read in the order in which the tree is drawn."""
     nodes: list[Node] = []
-    rules: list[Rule] = []
-    class_counts = data.class_counts.tolist()
-    outcomes = node_shares(tree.parents, tree.weights).argmax(axis=1).tolist()
-    covered = tree.whole.sum(axis=1).tolist()
-    # Depth first, so that the rules read in the order in which the tree is drawn.
-    waiting: list[tuple[int, int | None, Condition | None, dict[str, Condition]]]
-    waiting = [(0, None, None, {})]
+    waiting: list[tuple[int, int | None, Condition | None]] = [(0, None, None)]
     while waiting:
-        grown, parent, condition, path = waiting.pop()
-        split, rule = tree.splits.get(grown), None
+        grown, parent, condition = waiting.pop()
+        split, ranking = tree.splits.get(grown), []
         if split:
             tests = _branch_conditions(split, data.scales[split.column])
-            for child, test in reversed(list(zip(tree.children(grown), tests, strict=True))):
-                narrowed = _both(path[test.column], test) if test.column in path else test
-                waiting.append((child, len(nodes), test, path | {test.column: narrowed}))
-        elif path:
-            label, rule = outcomes[grown], len(rules)
-            tp = int(tree.whole[grown, label])
-            fp, fn = covered[grown] - tp, class_counts[label] - tp
-            conditions = tuple(path.values())
-            rules.append(
-                Rule(tp, fp, fn, data.rows - tp - fp - fn, conditions, data.classes[label])
-            )
-        nodes.append(Node(parent, condition, tuple(tree.weights[grown].tolist()), rule))
-    return RuleSet(data.schema, Combiner.TREE, rules, list(nodes[0].weights), nodes)
+            branches = zip(tree.children(grown), tests, strict=True)
+            waiting += reversed([(child, len(nodes), test) for child, test in branches])
+            ranking = [Contender(data.scales[c].column.name, _short(s)) for c, s in split.ranking]
+        weights, whole = (
+            tuple(map(_short, each[grown].tolist())) for each in (tree.weights, tree.whole)
+        )
+        # A leaf that only shared rows reach has no rows to show for its rule.
+        is_leaf = bool(not split and grown and any(whole))
+        evidence = Evidence(0, weights, whole, is_leaf, tuple(ranking))
+        nodes.append(Node(parent, condition, weights, (evidence,)))
+    return nodes
+
+
+def only_pure(nodes: list[Node], options: TrainOptions, factors: list[float]) -> list[Node]:
+    """Stops reporting the leaves that are not above `min_purity`, or above their parent."""
+    if options.min_purity is None and not options.purer_than_parent:
+        return nodes
+    labels = node_answers(nodes, False, factors).labels
+    whole = np.array([node.evidence[0].whole for node in nodes])
+
+    def purity(of: Floats) -> Floats:
+        shares: Floats = of[np.arange(len(of)), labels] / np.maximum(of.sum(axis=1), 1)
+        return shares
+
+    pure: Flags = purity(whole) > (options.min_purity or 0)
+    if options.purer_than_parent:
+        pure &= purity(whole) > purity(whole[[node.parent or 0 for node in nodes]])
+    return [
+        node if keep else node._replace(evidence=(node.evidence[0]._replace(is_leaf=False),))
+        for node, keep in zip(nodes, pure, strict=True)
+    ]
+
+
+def with_rules(nodes: list[Node], schema: Schema, factors: list[float]) -> RuleSet:
+    """A rule's counts are of the training sets that have its node."""
+    numeric = schema.is_numeric
+    answers = node_answers(nodes, numeric, factors)
+    totals = {each.source: each.whole for each in nodes[0].evidence}
+    paths: list[dict[str, Condition]] = []
+    tree: list[Node] = []
+    rules: list[AnyRule] = []
+    for position, node in enumerate(nodes):
+        path = {} if node.parent is None else paths[node.parent]
+        if test := node.condition:
+            path = path | {
+                test.column: _both(path[test.column], test) if test.column in path else test
+            }
+        paths.append(path)
+        if not any(each.is_leaf for each in node.evidence):
+            tree.append(node._replace(rule=None))
+            continue
+        tree.append(node._replace(rule=len(rules)))
+        conditions = tuple(path.values())
+        inside = added([each.whole for each in node.evidence], numeric)
+        total = added([totals[each.source] for each in node.evidence], numeric)
+        if numeric:
+            outside = Spread(*total).without(Spread(*inside))
+            rules.append(NumericRule(conditions, inside[1], Spread(*inside), outside))
+        else:
+            label = answers.labels[position]
+            tp, fn = int(inside[label]), int(total[label] - inside[label])
+            fp = int(sum(inside)) - tp
+            tn = int(sum(total)) - tp - fp - fn
+            rules.append(Rule(tp, fp, fn, tn, conditions, schema.target.values[label]))
+    if not rules:
+        tree = tree[:1]
+    return RuleSet(schema, Combiner.TREE, rules, list(tree[0].weights), tree, class_weights=factors)
+
+
+def _short(number: float) -> float:
+    """Drops the last digits, which depend on the order of a sum."""
+    return number if number.is_integer() else float(f"{number:.13g}")
 
 
 def _branch_conditions(split: Split, scale: Scale) -> list[Condition]:
     if scale.is_ordered:
         lasts = np.flatnonzero(split.branches[1:] != split.branches[:-1]).tolist()
         return scale.ranges([(int(split.codes[at]), int(split.codes[at + 1])) for at in lasts])
-    codes_of: list[list[int]] = [[] for _ in range(int(split.branches.max()) + 1)]
-    for code, branch in dict(
-        zip(split.codes.tolist(), split.branches.tolist(), strict=True)
-    ).items():
+    branch_of = dict(zip(split.codes.tolist(), split.branches.tolist(), strict=True))
+    codes_of: list[list[int]] = [[] for _ in range(max(branch_of.values()) + 1)]
+    for code, branch in branch_of.items():
         codes_of[branch].append(code)
     return [scale.among(codes) for codes in codes_of]
 
 
 def _both(outer: Condition, inner: Condition) -> Condition:
     """`inner` divides what `outer` admits, so any end that it has is the tighter one."""
-    admitted = set(outer.values)
-    return Condition(
-        inner.column,
-        tuple(value for value in inner.values if value in admitted),
-        outer.above if inner.above is None else inner.above,
-        outer.at_most if inner.at_most is None else inner.at_most,
+    if inner.values:
+        admitted = set(outer.values)
+        return replace(inner, values=tuple(value for value in inner.values if value in admitted))
+    if inner.not_applicable and inner.at_most is None:
+        return inner
+    return replace(
+        inner,
+        above=outer.above if inner.above is None else inner.above,
+        at_most=outer.at_most if inner.at_most is None else inner.at_most,
+        not_applicable=outer.not_applicable and inner.not_applicable,
     )

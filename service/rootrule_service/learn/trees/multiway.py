@@ -4,25 +4,11 @@ import math
 
 import numpy as np
 
-from rootrule_service.arrays import Codes, Flags, Ints
+from rootrule_service.arrays import Flags, Floats, Ints
 from rootrule_service.kernels import kernel
 
 _MOST_UNTESTED_FREEDOM = 3
 _MOST_UNPOOLED_CATEGORIES = 4
-
-
-@kernel
-def category_table(codes: Codes, labels: Codes, weights: Ints, table: Ints, places: Codes) -> int:
-    """Fills table[category, class] and each cell's category, and returns how many there are."""
-    count = 0
-    for cell in range(len(codes)):
-        if cell == 0 or codes[cell] != codes[cell - 1]:
-            for label in range(table.shape[1]):
-                table[count, label] = 0
-            count += 1
-        table[count - 1, labels[cell]] = weights[cell]
-        places[cell] = count - 1
-    return count
 
 
 @kernel
@@ -33,33 +19,37 @@ def beats_chance(chi_square: float, freedom: int) -> bool:
     """
     if freedom <= _MOST_UNTESTED_FREEDOM:
         return freedom > 0 and chi_square > 0
-    return chi_square > freedom + 3 * math.sqrt(2 * freedom)
+    return chi_square > _chance_limit(freedom)
 
 
 @kernel
-def misfit(weights: Ints, totals: Ints) -> float:
-    """One category's part of Pearson's chi-square, in parts of a row."""
-    size = total = 0
-    squares = 0.0
+def _chance_limit(freedom: int) -> float:
+    return freedom + 3 * math.sqrt(2 * freedom)
+
+
+@kernel
+def misfit(counts: Floats, totals: Floats) -> float:
+    """One category's part of Pearson's chi-square."""
+    size = total = squares = 0.0
     for label in range(len(totals)):
-        size += weights[label]
+        size += counts[label]
         total += totals[label]
-        squares += weights[label] * (weights[label] / max(totals[label], 1))
+        squares += counts[label] ** 2 / totals[label] if totals[label] else 0.0
     return squares * total / size - size
 
 
 @kernel
-def assign_branches(table: Ints, totals: Ints, least: int, unit: int) -> Ints:
+def assign_branches(table: Floats, totals: Floats, least: float, pooling: bool) -> Ints:
     """Each category's branch. Those with none of their own share the last one.
 
-    A category needs a weight of `least`. Where some of more than four stand out, only those get
-    one: a branch for each of 39 good tools would only thin out the rows. If the shared branch is
-    too light, its categories join the branch whose classes are most like theirs.
+    A category needs `least` rows. With `pooling`, where some of more than four stand out, only
+    those get one: a branch for each of 39 good tools would only thin out the rows. If the shared
+    branch is too light, its categories join the branch whose classes are most like theirs.
     """
     own = np.zeros(len(table), np.bool_)
     pool = totals.copy()
-    if len(table) > _MOST_UNPOOLED_CATEGORIES:
-        _take_outstanding(table, least, unit, own, pool)
+    if pooling and len(table) > _MOST_UNPOOLED_CATEGORIES:
+        _take_outstanding(table, least, own, pool)
     if not own.any():
         for category in range(len(table)):
             if table[category].sum() >= least:
@@ -74,7 +64,7 @@ def assign_branches(table: Ints, totals: Ints, least: int, unit: int) -> Ints:
     for category in range(len(table) if pool.sum() < least else 0):
         agreeing = 0.0
         for label in range(len(pool)):
-            agreeing += float(table[category, label]) * pool[label]
+            agreeing += table[category, label] * pool[label]
         if own[category] and agreeing / table[category].sum() > likeness:
             home, likeness = branches[category], agreeing / table[category].sum()
     for category in range(len(table)):
@@ -84,7 +74,7 @@ def assign_branches(table: Ints, totals: Ints, least: int, unit: int) -> Ints:
 
 
 @kernel
-def _take_outstanding(table: Ints, least: int, unit: int, own: Flags, pool: Ints) -> None:
+def _take_outstanding(table: Floats, least: float, own: Flags, pool: Floats) -> None:
     """Takes categories out of the pool, the most unlike it first, while they differ from it."""
     misfits = np.zeros(len(table))
     while True:
@@ -97,9 +87,9 @@ def _take_outstanding(table: Ints, least: int, unit: int, own: Flags, pool: Ints
             misfits[category] = 0
             if not own[category] and least <= size < pooled:
                 # The chi-square of this category against the rest of the pool.
-                misfits[category] = misfit(table[category], pool) / unit / (1 - size / pooled)
+                misfits[category] = misfit(table[category], pool) / (1 - size / pooled)
                 largest = max(largest, misfits[category])
-        limit = freedom + 3 * math.sqrt(2 * freedom)
+        limit = _chance_limit(freedom)
         if freedom < 1 or largest <= limit:
             return
         # Taking the near-largest together keeps the rounds few.
@@ -109,7 +99,7 @@ def _take_outstanding(table: Ints, least: int, unit: int, own: Flags, pool: Ints
 
 
 @kernel
-def _take(table: Ints, category: int, own: Flags, pool: Ints) -> None:
+def _take(table: Floats, category: int, own: Flags, pool: Floats) -> None:
     own[category] = True
     for label in range(len(pool)):
         pool[label] -= table[category, label]

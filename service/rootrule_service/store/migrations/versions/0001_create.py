@@ -29,6 +29,7 @@ def upgrade() -> None:
         sa.Column("rule_count", sa.Integer, nullable=False),
         sa.Column("accuracy", sa.Double),
         sa.Column("base_rate", sa.Double),
+        sa.Column("r_squared", sa.Double),
         sa.Column("format_version", sa.Integer, nullable=False),
         sa.Column("checksum", sa.Text, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),

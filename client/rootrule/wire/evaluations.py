@@ -1,0 +1,36 @@
+"""An evaluation as a message. Its rules' conditions don't travel: the rule set has them."""
+
+from rootrule.evaluation import Evaluation, NumericEvaluation, NumericScores, Scores
+from rootrule.rule_set import RuleSet
+from rootrule.v1 import rule_set_pb2, training_pb2
+from rootrule.wire.messages import from_message, to_message
+from rootrule.wire.rule_sets import numeric_rule_from, rule_fields
+
+
+def evaluation_message(result: Evaluation | NumericEvaluation) -> training_pb2.Evaluation:
+    message = training_pb2.Evaluation(ref=result.ref, notes=result.notes)
+    if isinstance(result, Evaluation):
+        scores = to_message(result, rule_set_pb2.Scores, Scores)
+        message.tp.extend(rule.tp for rule in result.rules)
+        message.fp.extend(rule.fp for rule in result.rules)
+    else:
+        scores = to_message(result, rule_set_pb2.Scores, NumericScores)
+        message.effects.extend(
+            rule_set_pb2.Effect(**rule_fields(r)["effect"]) for r in result.rules
+        )
+    message.scores.CopyFrom(scores)
+    return message
+
+
+def evaluation_from(
+    message: training_pb2.Evaluation, rule_set: RuleSet
+) -> Evaluation | NumericEvaluation:
+    ref, notes = message.ref, list(message.notes)
+    if rule_set.schema.is_numeric:
+        pairs = zip(message.effects, rule_set.rules, strict=True)
+        numeric = [numeric_rule_from(effect, rule.conditions) for effect, rule in pairs]
+        errors = from_message(message.scores, NumericScores)
+        return NumericEvaluation(**vars(errors), ref=ref, rules=numeric, notes=notes)
+    scores = from_message(message.scores, Scores)
+    rules = scores.recount(rule_set.class_rules, message.tp, message.fp)
+    return Evaluation(**vars(scores), ref=ref, rules=rules, notes=notes)

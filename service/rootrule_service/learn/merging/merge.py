@@ -1,0 +1,135 @@
+"""Merges stored trees, from their counts alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import combinations
+
+import pyarrow as pa
+
+from rootrule.errors import InvalidInput, counted, shown
+from rootrule.options import TrainOptions
+from rootrule.rule_set import Combiner, RuleSet
+from rootrule.schema import Schema
+from rootrule.tree import Contender, Evidence, Node, Source, Weights
+from rootrule_service.learn.merging.graft import Fork, flatten, graft
+from rootrule_service.learn.merging.pruning import prune_options
+from rootrule_service.learn.merging.schemas import Respelling, joint_schema
+from rootrule_service.learn.trees.leaves import class_weights, with_rules
+from rootrule_service.match.notes import reading_text
+from rootrule_service.progress import Progress
+
+VOTES = {"pooled": Combiner.POOLED, "strong": Combiner.STRONG}
+DEFAULT_VOTE = "pooled"
+
+_NOW = datetime.max.replace(tzinfo=UTC)
+
+
+def check_is_tree(rule_set: RuleSet) -> None:
+    if not rule_set.tree:
+        raise InvalidInput(
+            f"{rule_set.ref} is a list of rules and no tree, so it cannot be merged. Train it "
+            "again with the method c45, id3, cart or chaid."
+        )
+
+
+def merge(
+    trees: Sequence[RuleSet],
+    options: TrainOptions,
+    progress: Progress,
+    validation: pa.Table | None = None,
+) -> RuleSet:
+    """Of the options, it takes the vote, the class weights and the periods to keep."""
+    schema = joint_schema(trees)
+    if schema.is_numeric and options.vote == "strong":
+        raise InvalidInput("A numeric target has no purity, so its vote can only be 'pooled'.")
+    sources, notes = _sources(trees, options.keep_periods)
+    number = {source.fingerprint: position for position, source in enumerate(sources)}
+    spelling = Respelling(schema)
+    rewritten = [_rewritten(tree, schema, spelling, number) for tree in trees]
+    root = Fork()
+    # One training set at a time, in a fixed order, so that the order of the trees cannot matter.
+    for source in range(len(sources)):
+        for nodes in rewritten:
+            graft(root, nodes, source)
+
+    def written() -> RuleSet:
+        nodes = flatten(root, schema.is_numeric)
+        factors = class_weights(options, schema.target, nodes[0].weights)
+        combiner = VOTES[options.vote or DEFAULT_VOTE]
+        return replace(with_rules(nodes, schema, factors), combiner=combiner, sources=sources)
+
+    if validation is not None:
+        notes.append(prune_options(root, written, validation, progress))
+    return replace(written(), notes=notes, doubt=max(tree.doubt for tree in trees))
+
+
+def _sources(trees: Sequence[RuleSet], keep: int | None) -> tuple[list[Source], list[str]]:
+    """The distinct training sets, oldest first, and notes on them."""
+    given = sorted((s for tree in trees for s in tree.sources), key=lambda s: s.stored_at or _NOW)
+    sources = list({source.fingerprint: source for source in reversed(given)}.values())
+    notes = []
+    if repeats := len(given) - len(sources):
+        notes.append(f"{counted(repeats, 'training set')} came more than once, and counted once.")
+
+    periods = [source.period for source in sources if source.period]
+    dated = len(periods) == len(sources) and len({period.type for period in periods}) == 1
+    sources.sort(
+        key=lambda s: (
+            s.period.maximum if dated and s.period else 0,
+            s.stored_at or _NOW,
+            s.fingerprint,
+        )
+    )
+    if keep and len(sources) > keep:
+        notes.append(f"Retired {counted(len(sources) - keep, 'older period')}, to keep {keep}.")
+        sources = sources[-keep:]
+    return sources, notes + _overlap_notes(sources)
+
+
+def _overlap_notes(sources: list[Source]) -> list[str]:
+    spans = [
+        (period, period.minimum, period.maximum)
+        for source in sources
+        if (period := source.period) and period.minimum is not None and period.maximum is not None
+    ]
+    for (one, start, end), (other, other_start, other_end) in combinations(spans, 2):
+        start, end = max(start, other_start), min(end, other_end)
+        if one.type is other.type and start <= end:
+            return [
+                f"Some periods overlap, as from {reading_text(one, start)} to "
+                f"{reading_text(one, end)} by {shown(one.name)}. A record that is in two of the "
+                "training sets counts twice."
+            ]
+    return []
+
+
+def _rewritten(
+    tree: RuleSet, schema: Schema, spelling: Respelling, number: dict[str, int]
+) -> list[Node]:
+    """In the joint schema's spellings and classes, and without retired training sets."""
+    labels = spelling.places(schema.target.name, tree.schema.target.values)
+
+    def widened(weights: Weights) -> Weights:
+        by_label = dict(zip(labels, weights, strict=False))
+        return tuple(by_label.get(at, 0.0) for at in range(len(schema.target.values))) or weights
+
+    def evidence(node: Node) -> tuple[Evidence, ...]:
+        return tuple(
+            Evidence(
+                number[fingerprint],
+                widened(each.weights),
+                widened(each.whole),
+                each.is_leaf,
+                tuple(Contender(spelling.name(name), score) for name, score in each.ranking),
+            )
+            for each in node.evidence
+            if (fingerprint := tree.sources[each.source].fingerprint) in number
+        )
+
+    return [
+        node._replace(
+            condition=node.condition and spelling.condition(node.condition), evidence=evidence(node)
+        )
+        for node in tree.tree
+    ]

@@ -1,0 +1,96 @@
+"""Joins the schemas of trees whose sites saw different columns, values and classes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rootrule.errors import InvalidInput, shown
+from rootrule.rule_set import RuleSet
+from rootrule.rules import Condition, number_text
+from rootrule.schema import Column, ColumnType, Schema
+from rootrule_service.data.cells import fold
+from rootrule_service.data.typed import natural_order
+
+Seen = list[tuple[RuleSet, Column]]
+
+
+def joint_schema(trees: Sequence[RuleSet]) -> Schema:
+    """The same whatever the order of the trees. Refuses, by name, what does not fit."""
+    targets = [(tree, tree.schema.target) for tree in trees]
+    for tree, target in targets:
+        if fold(target.name) != fold(targets[0][1].name):
+            raise InvalidInput(
+                f"{_name(trees[0])} predicts {shown(targets[0][1].name)} and {_name(tree)} "
+                f"predicts {shown(target.name)}. Only trees for one target can be merged."
+            )
+    seen: dict[str, Seen] = defaultdict(list)
+    for tree in trees:
+        for column in tree.schema.columns:
+            seen[fold(column.name)].append((tree, column))
+    columns = [_joint_column(seen[key]) for key in sorted(seen)]
+    others = {name for tree in trees for name in tree.schema.set_aside if fold(name) not in seen}
+    zones = sorted({tree.schema.timezone for tree in trees if tree.schema.timezone})
+    return Schema(_joint_column(targets), columns, sorted(others), zones[0] if zones else None)
+
+
+class Respelling:
+    """Writes a tree's conditions in the joint schema's spellings."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._columns = {fold(column.name): column for column in [*schema.columns, schema.target]}
+        self._places = {
+            key: {fold(value, column.case_sensitive): at for at, value in enumerate(column.values)}
+            for key, column in self._columns.items()
+        }
+
+    def name(self, column: str) -> str:
+        return self._columns[fold(column)].name
+
+    def places(self, column: str, values: Sequence[str]) -> list[int]:
+        key = fold(column)
+        return [self._places[key][fold(v, self._columns[key].case_sensitive)] for v in values]
+
+    def condition(self, condition: Condition) -> Condition:
+        column = self._columns[fold(condition.column)]
+        values = (column.values[at] for at in sorted(self.places(column.name, condition.values)))
+        return replace(condition, column=column.name, values=tuple(values))
+
+
+def _joint_column(seen: Seen) -> Column:
+    first_tree, first = seen[0]
+    for tree, column in seen:
+        if _kind(column, tree) != _kind(first, first_tree):
+            raise InvalidInput(
+                f"{shown(first.name)} is {_kind(first, first_tree)} in {_name(first_tree)} and "
+                f"{_kind(column, tree)} in {_name(tree)}. Train one again to match the other, or "
+                "without that column."
+            )
+    columns = [column for _, column in seen]
+    spellings: dict[str, str] = {}
+    for value in sorted(value for column in columns for value in column.values):
+        spellings.setdefault(fold(value, first.case_sensitive), value)
+    orders = {tuple(fold(value, c.case_sensitive) for value in c.values) for c in columns}
+    same = len(orders) == 1 and len({column.type for column in columns}) == 1
+    keys = orders.pop() if same else sorted(spellings, key=natural_order)
+    lows = [column.minimum for column in columns if column.minimum is not None]
+    highs = [column.maximum for column in columns if column.maximum is not None]
+    return replace(
+        first,
+        name=min(column.name for column in columns),
+        type=first.type if same else ColumnType.CATEGORY,
+        values=[spellings[key] for key in keys],
+        minimum=min(lows, default=None),
+        maximum=max(highs, default=None),
+        missing=sorted({cell for column in columns for cell in column.missing}),
+        not_applicable=sorted({cell for column in columns for cell in column.not_applicable}),
+    )
+
+
+def _kind(column: Column, tree: RuleSet) -> str:
+    if column.cut is not None:
+        return f"a number cut at {number_text(column.cut)}"
+    return column.kind(tree.schema.timezone)
+
+
+def _name(tree: RuleSet) -> str:
+    return tree.ref or "the new table"
