@@ -33,7 +33,7 @@ class Diagnosis:
     probability: float | None
     """None for a numeric target, and under `Status.ERROR`."""
     candidates: list[Candidate]
-    """Up to 10 outcomes, likeliest first."""
+    """Up to 10 outcomes: the one given, and then the likeliest."""
     rules: list[AnyRule]
     """Up to 100 of the rules that fired, the deciding one first."""
     fired: int

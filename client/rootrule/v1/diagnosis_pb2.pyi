@@ -111,7 +111,7 @@ class DiagnoseResponse(google.protobuf.message.Message):
     """The best guess for a numeric target, which has no probability or candidates."""
     @property
     def candidates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Candidate]:
-        """Up to 10 outcomes, likeliest first."""
+        """Up to 10 outcomes: the one given, and then the likeliest."""
 
     @property
     def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FiredRule]:
