@@ -70,3 +70,11 @@ def test_pruning_at_a_price_and_its_loss_are_scikit_learns(seed, price):
     _, loss = pruning._cheaper_as_leaf(tree, costs, 0, pruning._losses(tree, data, grower))
     peer = DecisionTreeRegressor(min_samples_leaf=5, ccp_alpha=price / len(y)).fit(table, y)
     assert loss == pytest.approx(((peer.predict(table) - y) ** 2).sum())
+
+
+def test_held_out_rows_beyond_the_trained_range_reach_the_outer_leaves():
+    data = encoded(pd.DataFrame({"x": np.arange(40) / 7, "y": [0.5] * 20 + [1.5] * 19 + [1.6]}))
+    grower = Grower(ImpurityDecrease(), 1, 5, np.ones(1))
+    tree = grower.grow(data.take(np.arange(10, 30)), Progress())
+    _, nodes = pruning._Router(tree, data).step(np.array([0, 39]), np.array([0, 0]))
+    assert nodes.tolist() == [1, 2]

@@ -11,6 +11,7 @@ from rootrule_service.progress import Progress
 
 _CONFIDENCE = 0.25
 _LEAF_BONUS = 0.1
+_FAR = 1 << 61
 _FOLDS = 10
 _LARGE_TABLE_FOLDS = 3
 _MOST_VALIDATED_ROWS = 20_000
@@ -126,13 +127,14 @@ class _Router:
         self._heaviest = np.zeros(len(tree.parents), np.int64)
         sizes = tree.weights.sum(axis=1) if data.numbers is None else tree.weights[:, 0]
         firsts = tree.parents.searchsorted(np.arange(len(tree.parents) + 1))
-        keys, children = [np.array([-1])], [np.array([0])]
+        # The first and last key are there to be too far from any other.
+        keys, children = [np.array([-_FAR])], [np.array([0])]
         for node, split in tree.splits.items():
             self._columns[node] = split.column
             self._heaviest[node] = firsts[node] + sizes[firsts[node] : firsts[node + 1]].argmax()
             keys.append(split.codes.astype(np.int64) + (node << 18))
             children.append(firsts[node] + split.branches)
-        self._keys = np.concatenate([*keys, [1 << 62]])
+        self._keys = np.concatenate([*keys, [_FAR]])
         self._children = np.concatenate(children)
 
     def step(self, rows: Ints, nodes: Ints) -> tuple[Ints, Ints]:
