@@ -26,10 +26,15 @@ def name():
 
 @pytest.fixture
 def train(rr, name):
-    """Trains under this test's name, on the column `y`, without estimates unless asked."""
+    """Trains under this test's name, on the column `y`, without estimates unless asked.
+
+    Its default method is a tree, whose rules on a tiny table are easy to work out by hand.
+    """
 
     def train(data, **options):
-        return rr.train(data, **{"target": "y", "name": name, "folds": 0} | options)
+        # This option chooses c45, or cart for a number.
+        tree = {} if options.keys() & {"method", "merge_into"} else {"prune": True}
+        return rr.train(data, **{"target": "y", "name": name, "folds": 0} | tree | options)
 
     return train
 

@@ -13,7 +13,7 @@ class Status(StrEnum):
     MATCHED = "MATCHED"
     """A rule fired, on usable fields."""
     DEFAULT = "DEFAULT"
-    """The fields were usable and no rule fired. This is no evidence of a pass."""
+    """The fields were usable and no rule fired for the outcome. This is no evidence of a pass."""
     INCOMPLETE = "INCOMPLETE"
     """A missing, unseen, unusable or out-of-range field could change the outcome."""
     ERROR = "ERROR"

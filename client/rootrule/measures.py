@@ -16,6 +16,11 @@ def share(part: N, whole: N) -> N:
     return part / (whole + (whole == 0))
 
 
+def rows_for(support: float, rows: int) -> int:
+    """The fewest rows that reach a support. In floats, 0.07 * 100 would exceed 7."""
+    return math.ceil(float(f"{support * rows:.12g}"))
+
+
 def lower_bound(hits: N, rows: N) -> N:
     """The lower end of Wilson's 95% interval for the share hits / rows."""
     spread = _Z_95 * (share(hits * (rows - hits), rows) + _Z_95**2 / 4) ** 0.5

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
 from rootrule.errors import InvalidInput, shown, suggestion
+from rootrule.taxonomy import Taxonomy, read_taxonomies
 
 Markers = Sequence[object] | Mapping[str, Sequence[object]]
 """Cells, for every column or by column."""
@@ -28,6 +29,9 @@ class ScreenOptions(ReadingOptions, total=False):
     """The keywords that `screen` takes beside `target`."""
 
     keep: Sequence[str]
+    derive: Sequence[str] | Mapping[str, str]
+    calendar: bool | None
+    taxonomy: Any
     group: str | None
     outliers: str | None
     min_class_size: int | None
@@ -53,7 +57,11 @@ class Options(ScreenOptions, total=False):
     merge_into: str | None
     keep_periods: int | None
     vote: str | None
+    find_pairs: bool | None
     min_support: float | None
+    min_class_support: float | None
+    max_support: float | None
+    require: Sequence[str]
     min_confidence: float | None
     min_lift: float | None
     max_false_positive_rate: float | None
@@ -102,6 +110,13 @@ class TrainOptions:
     merge_into: str | None = None
     keep_periods: int | None = None
     vote: str | None = None
+    derive: list[str] = field(default_factory=list)
+    calendar: bool | None = None
+    find_pairs: bool | None = None
+    taxonomy: list[Taxonomy] = field(default_factory=list)
+    min_class_support: float | None = None
+    max_support: float | None = None
+    require: list[str] = field(default_factory=list)
 
     @classmethod
     def from_keywords(cls, target: str, keywords: Mapping[str, Any], allowed: type) -> Self:
@@ -116,4 +131,8 @@ class TrainOptions:
         for name in given.keys() & {"missing", "not_applicable"}:
             if not isinstance(given[name], Mapping):
                 given[name] = {EVERY_COLUMN: given[name]}
+        if isinstance(given.get("derive"), Mapping):
+            given["derive"] = [f"{name} = {formula}" for name, formula in given["derive"].items()]
+        if "taxonomy" in given:
+            given["taxonomy"] = read_taxonomies(given["taxonomy"])
         return cls(target=str(target), **given)

@@ -26,6 +26,8 @@ class Combiner(StrEnum):
     """A merged tree: the leaf with the highest lower bound on its purity decides."""
     POOLED = "pooled"
     """A merged tree: the counts of the leaves reached are added up."""
+    ADDITIVE = "additive"
+    """The weights of the fired rules are added to the base."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,11 @@ class RuleSet:
     decided: list[list[int]] = field(default_factory=list)
     """In a ranked list, each rule's tp and fp on the training rows where it decides."""
     doubt: float = 0.0
-    """Rows of evenly spread classes added to each answer's evidence. Cross-validation sets it."""
+    """How far the probabilities are tempered. Cross-validation sets it."""
+    base: list[float] = field(default_factory=list)
+    """If additive, each class's score before any rule fires; or the number predicted then."""
+    ceilings: list[float] = field(default_factory=list)
+    """If additive, the highest probability that each class is answered with."""
     ref: str = ""
     """The exact version, once stored."""
 
@@ -69,11 +75,22 @@ class RuleSet:
         return [rule for rule in self.rules if isinstance(rule, Rule)]
 
     @property
-    def fields(self) -> list[Column]:
+    def numeric_rules(self) -> list[NumericRule]:
+        """`rules`, typed for a numeric target."""
+        return [rule for rule in self.rules if isinstance(rule, NumericRule)]
+
+    @property
+    def tested(self) -> list[Column]:
         """The columns that the rules, or the tree, test."""
         tested = {condition.column for rule in self.rules for condition in rule.conditions}
         tested |= {node.condition.column for node in self.tree if node.condition}
         return [column for column in self.schema.columns if column.name in tested]
+
+    @property
+    def fields(self) -> list[Column]:
+        """The columns that a record needs: those tested, or what they are derived from."""
+        needed = {name for column in self.tested for name in column.inputs}
+        return [column for column in self.schema.columns if column.name in needed]
 
     def to_frame(self) -> pd.DataFrame:
         """A row per rule, with its measures."""
@@ -81,6 +98,7 @@ class RuleSet:
 
         kind = NumericRule if self.schema.is_numeric else Rule
         columns = ["id", "text", "outcome", *kind.MEASURES]
+        columns += ["origin"] if any(rule.origin for rule in self.rules) else []
         rows = [[getattr(rule, column) for column in columns] for rule in self.rules]
         return pd.DataFrame(rows, columns=columns)
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from rootrule.measures import Counts, Spread, share
 
@@ -88,12 +88,25 @@ class Condition:
         return self.text
 
 
+class Alternative(NamedTuple):
+    """A condition that picks the same training rows when put in the place of one of a rule's."""
+
+    replaces: int
+    """A position among the rule's conditions."""
+    condition: Condition
+
+
 class _Statement:
     """What the rules for classes and for numbers share."""
 
     MEASURES: ClassVar[tuple[str, ...]]
     conditions: tuple[Condition, ...]
     outcome: Any
+    origin: str
+    """Where the rule came from, in a rule set that has several sources."""
+    weights: tuple[float, ...]
+    """In an additive rule set, what it adds to each class's score, or to the number."""
+    alternatives: tuple[Alternative, ...]
 
     @property
     def id(self) -> str:
@@ -114,12 +127,16 @@ class _Statement:
         return str(self.outcome)
 
     def to_dict(self) -> dict[str, Any]:
+        others = [{"replaces": at, "condition": each.to_dict()} for at, each in self.alternatives]
+        extras = {"origin": self.origin, "weights": list(self.weights), "alternatives": others}
         return {
             "id": self.id,
             "text": self.text,
             "conditions": [condition.to_dict() for condition in self.conditions],
             "outcome": self.outcome,
-        } | {measure: getattr(self, measure) for measure in self.MEASURES}
+            **{measure: getattr(self, measure) for measure in self.MEASURES},
+            **{name: extra for name, extra in extras.items() if extra},
+        }
 
     def __str__(self) -> str:
         return self.text
@@ -140,6 +157,9 @@ class Rule(Counts[float], _Statement):
     tn: int
     conditions: tuple[Condition, ...]
     outcome: str
+    origin: str = ""
+    weights: tuple[float, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
 
     @property
     def p_value(self) -> float:
@@ -158,6 +178,9 @@ class NumericRule(_Statement):
     inside: Spread
     """The target over the rows that meet the conditions."""
     outside: Spread
+    origin: str = ""
+    weights: tuple[float, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
 
     @property
     def covered(self) -> int:

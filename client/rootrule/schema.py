@@ -12,6 +12,36 @@ class ColumnType(StrEnum):
     TIMESTAMP = "timestamp"
 
 
+class Operation(StrEnum):
+    WEEKDAY = "weekday"
+    HOUR = "hour"
+    MONTH = "month"
+    DIFFERENCE = "difference"
+    RATIO = "ratio"
+    PRODUCT = "product"
+    PARENT = "parent"
+    """A level of a taxonomy."""
+
+
+SIGNS = {Operation.DIFFERENCE: "-", Operation.RATIO: "/", Operation.PRODUCT: "*"}
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """How a column is worked out from a record's fields."""
+
+    operation: Operation
+    inputs: list[str]
+    parents: dict[str, str] = field(default_factory=dict)
+    """For `Operation.PARENT`, each value's ancestor."""
+
+    @property
+    def text(self) -> str:
+        if self.operation in SIGNS:
+            return f" {SIGNS[self.operation]} ".join(self.inputs)
+        return f"{self.operation}({self.inputs[0]})"
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -30,6 +60,18 @@ class Column:
     """Cells that mean "not applicable", which is a value of its own."""
     cut: float | None = None
     """On a target that was a number: "low" is up to and including this, and "high" is above."""
+    derivation: Derivation | None = None
+    """Set when the column is worked out from others, and so is never sent."""
+
+    @property
+    def inputs(self) -> list[str]:
+        """The fields that a record needs for this column."""
+        return self.derivation.inputs if self.derivation else [self.name]
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether it holds one mark, so that a blank is the other value."""
+        return len(self.values) == 1 and not self.derivation
 
     @property
     def is_discrete(self) -> bool:
@@ -37,6 +79,9 @@ class Column:
 
     def kind(self, timezone: str | None) -> str:
         """In words. Two columns of one kind read a cell alike."""
+        if self.derivation:
+            zone = f" in {timezone}" if timezone and len(self.inputs) == 1 else ""
+            return f"derived as {self.derivation.text}{zone}"
         if self.is_discrete:
             return "a case-sensitive category" if self.case_sensitive else "a category"
         return f"a time in {timezone or 'a stated zone'}" if self.zoned else f"a {self.type}"
@@ -46,7 +91,7 @@ class Column:
 class Schema:
     target: Column
     columns: list[Column]
-    """The columns that were offered to the learner."""
+    """The columns that were offered to the learner, and those that they are derived from."""
     set_aside: list[str] = field(default_factory=list)
     """The names of the training table's other columns."""
     timezone: str | None = None

@@ -19,7 +19,7 @@ from tests.tables import encoded, random_table
 def mined(table, least_rows, confidence, conditions, improving=False):
     data = encoded(table)
     least = np.full(len(data.classes), least_rows)
-    items = find_items(data, least, Progress())
+    items = find_items(data, least, 0, [], Progress())
     found, _ = search.mine(items, least, float(confidence), conditions, improving, Progress())
     tests = [(condition.column, *condition.values) for condition in items.conditions]
     rules = {

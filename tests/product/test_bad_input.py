@@ -41,7 +41,7 @@ YIELDS = TABLE.assign(y=np.linspace(0, 1, len(TABLE)))
         (TABLE, {"method": "association", "min_support": 0}, "above 0 and at most 1"),
         (TABLE, {"method": "association", "min_support": 20}, "above 0 and at most 1"),
         (TABLE, {"method": "association", "min_confidence": np.nan}, "between 0 and 1"),
-        (TABLE, {"min_support": 0.1}, "does not apply to the method 'c45'"),
+        (TABLE, {"method": "c45", "min_support": 0.1}, "does not apply to the method 'c45'"),
         (TABLE, {"folds": 1}, "folds must be 0, or between 2"),
         (TABLE, {"min_leaf": -1}, "min_leaf must be at least 1"),
         (TABLE, {"max_depth": "deep"}, "max_depth cannot be 'deep'"),

@@ -26,11 +26,11 @@ def cli(tmp_path, monkeypatch):
 
 
 def test_the_life_of_a_rule_set_in_words(cli):
-    trained = cli("train a.csv --target y --name lots")
+    trained = cli("train a.csv --target y --name lots --method c45")
     assert "tool = A" in trained
     assert "Cross-validated" in trained
     assert "lots@1 is live" in trained
-    assert "rules promote lots@2" in cli("train b.csv --target y --name lots")
+    assert "rules promote lots@2" in cli("train b.csv --target y --name lots --method c45")
     assert "3 added, 3 removed" in cli("rules diff lots@1 lots@2")
     assert "lots@production is lots@2" in cli("rules promote lots@2")
     assert "lots@2 answered 93 records: 93 MATCHED" in cli("diagnose lots b.csv")
@@ -72,7 +72,7 @@ def test_the_store_is_chosen_by_option_or_environment(cli, monkeypatch):
 def test_users_text_is_not_markup_or_control_codes(cli):
     table = repeated("tool y", (5, "[/red]", "[bold]x"), (5, "a\x1b[2Jb", "c\x1b[2Jd"))
     table.to_csv("odd.csv", index=False)
-    printed = cli("train odd.csv --target y --name odd") + cli("diagnose odd odd.csv")
+    printed = cli("train odd.csv --target y --name odd --prune") + cli("diagnose odd odd.csv")
     assert "tool = [/red] → [bold]x" in printed
     assert "\x1b" not in printed
 
@@ -115,7 +115,7 @@ def test_a_study_from_profile_to_a_drawn_regression_tree(cli):
     assert cli("profile yield.csv --json")[0]["column"] == "b"
     assert "kruskal-wallis" in cli("screen yield.csv --target y")
     assert cli("screen yield.csv --target y --cut kmeans --json")[0]["test"] == "chi-square"
-    assert "R²" in cli("train yield.csv --target y --name yield --screen")
+    assert "R²" in cli("train yield.csv --target y --name yield --screen --method cart")
     assert "└─" in cli("rules show yield")
     assert "RMSE" in cli("evaluate yield yield.csv")
     assert "200 MATCHED" in cli("diagnose yield yield.csv")
@@ -155,5 +155,5 @@ def test_merging(cli):
 
 def test_the_demo_can_write_its_log_but_never_over_a_file(cli):
     cli("demo --save outages.csv")
-    assert "11 rules" in cli("train outages.csv --target cause --name outages")
+    assert "4 rules" in cli("train outages.csv --target cause --name outages")
     assert "File exists" in run("demo", "--save", "outages.csv").stderr

@@ -103,11 +103,11 @@ def test_a_cut_target_is_cut_again_in_evaluation(rr, train, cut, low):
     assert rr.evaluate(rule_set.ref, repeated("tool y", (1, "A", "Low"))).accuracy == 1
 
 
-@pytest.mark.parametrize("method", [None, "chaid"])
+@pytest.mark.parametrize("method", ["cart", "chaid"])
 def test_a_numeric_target_from_training_to_diagnosis(rr, train, name, method):
     table = numeric_table(0, 600, gaps=0.05)
     rule_set = train(table, method=method, folds=5)
-    assert rule_set.provenance.options.method == (method or "cart")
+    assert rule_set.provenance.options.method == method
     assert rule_set.cross_validation.r_squared == rr.versions(name)[0].r_squared > 0.15
     result = rr.evaluate(name, table)
     for stored, counted in zip(rule_set.rules, result.rules, strict=True):

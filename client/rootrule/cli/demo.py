@@ -69,7 +69,7 @@ def _merge_districts(client: "rootrule.Client", log: list[dict[str, object]]) ->
     names = sorted({str(fault["district"]) for fault in log})
     for name in names:
         own = [fault for fault in log if fault["district"] == name][:_DISTRICT_ROWS]
-        client.train(own, target="cause", name=name, folds=0)
+        client.train(own, target="cause", name=name, method="c45", folds=0)
     client.merge(names, name="merged")
     unseen = fault_log(_ROWS, seed=2)
     results = [client.evaluate(name, unseen).to_dict() for name in [*names, "merged"]]

@@ -37,6 +37,10 @@ def _markers(texts: list[str]) -> dict[str, list[str]]:
     return markers
 
 
+def _levels(texts: list[str]) -> list[object]:
+    return [tuple(text.split(">")) if ">" in text else text for text in texts]
+
+
 class _Option(NamedTuple):
     type: Any
     help: str
@@ -47,7 +51,9 @@ class _Option(NamedTuple):
 _Texts = list[str]
 _PANELS = {
     "Options": {
-        "method": _Option(str, "c45, id3, cart, chaid or association. By default c45 or cart."),
+        "method": _Option(str, "auto (the default), c45, id3, cart, chaid or association."),
+        "max_conditions": _Option(int, "In a rule of auto or association: 4."),
+        "max_rules": _Option(int, "For auto, as many as help, up to this. For association, 1,000."),
     },
     "Columns": {
         "ignore": _Option(_Texts, "A column to leave out. Repeat for more."),
@@ -60,6 +66,19 @@ _PANELS = {
         "timezone": _Option(str, "The zone of times that state none."),
         "missing": _Option(_Texts, "CELL or COLUMN=CELL that means missing.", (), _markers),
         "not_applicable": _Option(_Texts, "The same, for a value of its own.", (), _markers),
+    },
+    "Derived columns": {
+        "derive": _Option(
+            _Texts, '"A - B", "A / B" or "A * B", with "NAME = " before it if wanted.'
+        ),
+        "calendar": _Option(bool, "Weekday, hour and month of each time. On for auto."),
+        "find_pairs": _Option(bool, "Search for such pairs of columns. On for auto."),
+        "taxonomy": _Option(
+            _Texts,
+            "A file with a column per level, or COLUMN>COLUMN>...; finest first.",
+            (),
+            _levels,
+        ),
     },
     "Rows and target": {
         "outliers": _Option(str, "drop or cap."),
@@ -90,11 +109,12 @@ _PANELS = {
     },
     "Association rules": {
         "min_support": _Option(float, "A share of all rows, such as 0.01."),
+        "min_class_support": _Option(float, "A share of the rule's own class: 0.02."),
+        "max_support": _Option(float, "Join intervals into ranges up to this share: 0.5."),
+        "require": _Option(_Texts, "A column that every rule must test."),
         "min_confidence": _Option(float, "0.5 by default."),
         "min_lift": _Option(float, "Keep the rules with a lift above this."),
         "max_false_positive_rate": _Option(float, "Keep the rules below this."),
-        "max_conditions": _Option(int, "4 by default."),
-        "max_rules": _Option(int, "1,000 by default."),
         "keep_all": _Option(bool, "Apply no filter but the thresholds.", ("--keep-all",)),
     },
 }

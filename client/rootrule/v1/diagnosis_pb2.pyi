@@ -31,7 +31,7 @@ class _StatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     STATUS_MATCHED: _Status.ValueType  # 1
     """A rule fired, on usable fields."""
     STATUS_DEFAULT: _Status.ValueType  # 2
-    """The fields were usable and no rule fired. This is no evidence of a pass."""
+    """The fields were usable and no rule fired for the outcome. This is no evidence of a pass."""
     STATUS_INCOMPLETE: _Status.ValueType  # 3
     """A missing, unseen, unusable or out-of-range field could change the outcome."""
     STATUS_ERROR: _Status.ValueType  # 4
@@ -44,7 +44,7 @@ STATUS_UNSPECIFIED: Status.ValueType  # 0
 STATUS_MATCHED: Status.ValueType  # 1
 """A rule fired, on usable fields."""
 STATUS_DEFAULT: Status.ValueType  # 2
-"""The fields were usable and no rule fired. This is no evidence of a pass."""
+"""The fields were usable and no rule fired for the outcome. This is no evidence of a pass."""
 STATUS_INCOMPLETE: Status.ValueType  # 3
 """A missing, unseen, unusable or out-of-range field could change the outcome."""
 STATUS_ERROR: Status.ValueType  # 4
@@ -179,6 +179,9 @@ class FiredRule(google.protobuf.message.Message):
     CONFIDENCE_FIELD_NUMBER: builtins.int
     LIFT_FIELD_NUMBER: builtins.int
     EFFECT_FIELD_NUMBER: builtins.int
+    ORIGIN_FIELD_NUMBER: builtins.int
+    WEIGHTS_FIELD_NUMBER: builtins.int
+    ALTERNATIVES_FIELD_NUMBER: builtins.int
     id: builtins.str
     """The same in every version that has this rule."""
     text: builtins.str
@@ -191,12 +194,18 @@ class FiredRule(google.protobuf.message.Message):
     support: builtins.float
     confidence: builtins.float
     lift: builtins.float
+    origin: builtins.str
+    """As in Rule."""
     @property
     def conditions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[rootrule.v1.rule_set_pb2.Condition]: ...
     @property
     def effect(self) -> rootrule.v1.rule_set_pb2.Effect:
         """For a numeric target, in place of the outcome, counts and measures."""
 
+    @property
+    def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def alternatives(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[rootrule.v1.rule_set_pb2.Alternative]: ...
     def __init__(
         self,
         *,
@@ -212,9 +221,12 @@ class FiredRule(google.protobuf.message.Message):
         confidence: builtins.float = ...,
         lift: builtins.float = ...,
         effect: rootrule.v1.rule_set_pb2.Effect | None = ...,
+        origin: builtins.str = ...,
+        weights: collections.abc.Iterable[builtins.float] | None = ...,
+        alternatives: collections.abc.Iterable[rootrule.v1.rule_set_pb2.Alternative] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["effect", b"effect"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["conditions", b"conditions", "confidence", b"confidence", "effect", b"effect", "fn", b"fn", "fp", b"fp", "id", b"id", "lift", b"lift", "outcome", b"outcome", "support", b"support", "text", b"text", "tn", b"tn", "tp", b"tp"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alternatives", b"alternatives", "conditions", b"conditions", "confidence", b"confidence", "effect", b"effect", "fn", b"fn", "fp", b"fp", "id", b"id", "lift", b"lift", "origin", b"origin", "outcome", b"outcome", "support", b"support", "text", b"text", "tn", b"tn", "tp", b"tp", "weights", b"weights"]) -> None: ...
 
 global___FiredRule = FiredRule
 

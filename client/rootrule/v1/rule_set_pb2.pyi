@@ -35,6 +35,8 @@ class _CombinerEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     """A merged tree, in which the leaf with the highest lower bound on its purity decides."""
     COMBINER_POOLED: _Combiner.ValueType  # 4
     """A merged tree, in which the counts of the leaves reached are added up."""
+    COMBINER_ADDITIVE: _Combiner.ValueType  # 5
+    """The weights of the fired rules are added to the base."""
 
 class Combiner(_Combiner, metaclass=_CombinerEnumTypeWrapper):
     """How the rules that fire become one answer."""
@@ -48,7 +50,43 @@ COMBINER_STRONG: Combiner.ValueType  # 3
 """A merged tree, in which the leaf with the highest lower bound on its purity decides."""
 COMBINER_POOLED: Combiner.ValueType  # 4
 """A merged tree, in which the counts of the leaves reached are added up."""
+COMBINER_ADDITIVE: Combiner.ValueType  # 5
+"""The weights of the fired rules are added to the base."""
 global___Combiner = Combiner
+
+class _Operation:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _OperationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Operation.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    OPERATION_UNSPECIFIED: _Operation.ValueType  # 0
+    OPERATION_WEEKDAY: _Operation.ValueType  # 1
+    """Calendar parts of a timestamp, in the schema's zone or else UTC."""
+    OPERATION_HOUR: _Operation.ValueType  # 2
+    OPERATION_MONTH: _Operation.ValueType  # 3
+    OPERATION_DIFFERENCE: _Operation.ValueType  # 4
+    """Of two numbers, or of two timestamps in seconds."""
+    OPERATION_RATIO: _Operation.ValueType  # 5
+    OPERATION_PRODUCT: _Operation.ValueType  # 6
+    OPERATION_PARENT: _Operation.ValueType  # 7
+    """A level of a taxonomy."""
+
+class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
+    """The kinds of derived column."""
+
+OPERATION_UNSPECIFIED: Operation.ValueType  # 0
+OPERATION_WEEKDAY: Operation.ValueType  # 1
+"""Calendar parts of a timestamp, in the schema's zone or else UTC."""
+OPERATION_HOUR: Operation.ValueType  # 2
+OPERATION_MONTH: Operation.ValueType  # 3
+OPERATION_DIFFERENCE: Operation.ValueType  # 4
+"""Of two numbers, or of two timestamps in seconds."""
+OPERATION_RATIO: Operation.ValueType  # 5
+OPERATION_PRODUCT: Operation.ValueType  # 6
+OPERATION_PARENT: Operation.ValueType  # 7
+"""A level of a taxonomy."""
+global___Operation = Operation
 
 class _ColumnType:
     ValueType = typing.NewType("ValueType", builtins.int)
@@ -92,9 +130,13 @@ class RuleSet(google.protobuf.message.Message):
     CLASS_WEIGHTS_FIELD_NUMBER: builtins.int
     DECIDED_FIELD_NUMBER: builtins.int
     DOUBT_FIELD_NUMBER: builtins.int
+    BASE_FIELD_NUMBER: builtins.int
+    CEILINGS_FIELD_NUMBER: builtins.int
     combiner: global___Combiner.ValueType
     doubt: builtins.float
-    """Rows of evenly spread classes that are added to the evidence of each answer."""
+    """How far the probabilities are tempered. Under COMBINER_ADDITIVE they are raised to the
+    power 1 / (1 + doubt). Otherwise it is rows of evenly spread classes, added to the evidence.
+    """
     @property
     def schema(self) -> global___Schema: ...
     @property
@@ -137,6 +179,14 @@ class RuleSet(google.protobuf.message.Message):
     def decided(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Under COMBINER_BEST_RULE, each rule's tp and fp on the training rows where it decides."""
 
+    @property
+    def base(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Under COMBINER_ADDITIVE, each class's score before any rule fires; or the number predicted."""
+
+    @property
+    def ceilings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Under COMBINER_ADDITIVE, the highest probability that each class is answered with."""
+
     def __init__(
         self,
         *,
@@ -154,9 +204,11 @@ class RuleSet(google.protobuf.message.Message):
         class_weights: collections.abc.Iterable[builtins.float] | None = ...,
         decided: collections.abc.Iterable[builtins.int] | None = ...,
         doubt: builtins.float = ...,
+        base: collections.abc.Iterable[builtins.float] | None = ...,
+        ceilings: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["cross_validation", b"cross_validation", "later_period", b"later_period", "provenance", b"provenance", "schema", b"schema"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["class_weights", b"class_weights", "combiner", b"combiner", "conditions", b"conditions", "cross_validation", b"cross_validation", "decided", b"decided", "default", b"default", "doubt", b"doubt", "later_period", b"later_period", "notes", b"notes", "provenance", b"provenance", "rules", b"rules", "schema", b"schema", "sources", b"sources", "tree", b"tree"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base", b"base", "ceilings", b"ceilings", "class_weights", b"class_weights", "combiner", b"combiner", "conditions", b"conditions", "cross_validation", b"cross_validation", "decided", b"decided", "default", b"default", "doubt", b"doubt", "later_period", b"later_period", "notes", b"notes", "provenance", b"provenance", "rules", b"rules", "schema", b"schema", "sources", b"sources", "tree", b"tree"]) -> None: ...
 
 global___RuleSet = RuleSet
 
@@ -178,7 +230,7 @@ class Schema(google.protobuf.message.Message):
 
     @property
     def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Column]:
-        """The columns that were offered to the learner."""
+        """The columns that were offered to the learner, and those that they are derived from."""
 
     @property
     def set_aside(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -214,6 +266,7 @@ class Column(google.protobuf.message.Message):
     MISSING_FIELD_NUMBER: builtins.int
     NOT_APPLICABLE_FIELD_NUMBER: builtins.int
     CUT_FIELD_NUMBER: builtins.int
+    DERIVATION_FIELD_NUMBER: builtins.int
     name: builtins.str
     type: global___ColumnType.ValueType
     minimum: builtins.float
@@ -237,6 +290,10 @@ class Column(google.protobuf.message.Message):
     def not_applicable(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Cells that mean "not applicable", which is a value of its own."""
 
+    @property
+    def derivation(self) -> global___Derivation:
+        """Set when the column is worked out from others, and so is never sent."""
+
     def __init__(
         self,
         *,
@@ -250,9 +307,10 @@ class Column(google.protobuf.message.Message):
         missing: collections.abc.Iterable[builtins.str] | None = ...,
         not_applicable: collections.abc.Iterable[builtins.str] | None = ...,
         cut: builtins.float | None = ...,
+        derivation: global___Derivation | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "cut", b"cut", "maximum", b"maximum", "minimum", b"minimum"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "case_sensitive", b"case_sensitive", "cut", b"cut", "maximum", b"maximum", "minimum", b"minimum", "missing", b"missing", "name", b"name", "not_applicable", b"not_applicable", "type", b"type", "values", b"values", "zoned", b"zoned"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "cut", b"cut", "derivation", b"derivation", "maximum", b"maximum", "minimum", b"minimum"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "case_sensitive", b"case_sensitive", "cut", b"cut", "derivation", b"derivation", "maximum", b"maximum", "minimum", b"minimum", "missing", b"missing", "name", b"name", "not_applicable", b"not_applicable", "type", b"type", "values", b"values", "zoned", b"zoned"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cut", b"_cut"]) -> typing.Literal["cut"] | None: ...
     @typing.overload
@@ -261,6 +319,51 @@ class Column(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_minimum", b"_minimum"]) -> typing.Literal["minimum"] | None: ...
 
 global___Column = Column
+
+@typing.final
+class Derivation(google.protobuf.message.Message):
+    """How a column is worked out from a record's fields."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class ParentsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    OPERATION_FIELD_NUMBER: builtins.int
+    INPUTS_FIELD_NUMBER: builtins.int
+    PARENTS_FIELD_NUMBER: builtins.int
+    operation: global___Operation.ValueType
+    @property
+    def inputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the fields."""
+
+    @property
+    def parents(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """For OPERATION_PARENT, each value's ancestor."""
+
+    def __init__(
+        self,
+        *,
+        operation: global___Operation.ValueType = ...,
+        inputs: collections.abc.Iterable[builtins.str] | None = ...,
+        parents: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["inputs", b"inputs", "operation", b"operation", "parents", b"parents"]) -> None: ...
+
+global___Derivation = Derivation
 
 @typing.final
 class Condition(google.protobuf.message.Message):
@@ -384,6 +487,9 @@ class Rule(google.protobuf.message.Message):
     FN_FIELD_NUMBER: builtins.int
     TN_FIELD_NUMBER: builtins.int
     EFFECT_FIELD_NUMBER: builtins.int
+    ORIGIN_FIELD_NUMBER: builtins.int
+    WEIGHTS_FIELD_NUMBER: builtins.int
+    ALTERNATIVES_FIELD_NUMBER: builtins.int
     outcome: builtins.str
     tp: builtins.int
     """Rows that meet the conditions and have the outcome."""
@@ -393,6 +499,8 @@ class Rule(google.protobuf.message.Message):
     """Rows that have the outcome but don't meet the conditions."""
     tn: builtins.int
     """All other rows."""
+    origin: builtins.str
+    """Where the rule came from, in a rule set that has several sources."""
     @property
     def conditions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Positions in RuleSet.conditions."""
@@ -401,6 +509,12 @@ class Rule(google.protobuf.message.Message):
     def effect(self) -> global___Effect:
         """For a numeric target, in place of the outcome and the four counts."""
 
+    @property
+    def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Under COMBINER_ADDITIVE, what it adds to each entry of RuleSet.base."""
+
+    @property
+    def alternatives(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Alternative]: ...
     def __init__(
         self,
         *,
@@ -411,11 +525,37 @@ class Rule(google.protobuf.message.Message):
         fn: builtins.int = ...,
         tn: builtins.int = ...,
         effect: global___Effect | None = ...,
+        origin: builtins.str = ...,
+        weights: collections.abc.Iterable[builtins.float] | None = ...,
+        alternatives: collections.abc.Iterable[global___Alternative] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["effect", b"effect"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["conditions", b"conditions", "effect", b"effect", "fn", b"fn", "fp", b"fp", "outcome", b"outcome", "tn", b"tn", "tp", b"tp"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alternatives", b"alternatives", "conditions", b"conditions", "effect", b"effect", "fn", b"fn", "fp", b"fp", "origin", b"origin", "outcome", b"outcome", "tn", b"tn", "tp", b"tp", "weights", b"weights"]) -> None: ...
 
 global___Rule = Rule
+
+@typing.final
+class Alternative(google.protobuf.message.Message):
+    """A condition that picks the same training rows when put in the place of one of a rule's."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REPLACES_FIELD_NUMBER: builtins.int
+    CONDITION_FIELD_NUMBER: builtins.int
+    replaces: builtins.int
+    """A position in Rule.conditions."""
+    @property
+    def condition(self) -> global___Condition: ...
+    def __init__(
+        self,
+        *,
+        replaces: builtins.int = ...,
+        condition: global___Condition | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["condition", b"condition"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["condition", b"condition", "replaces", b"replaces"]) -> None: ...
+
+global___Alternative = Alternative
 
 @typing.final
 class Effect(google.protobuf.message.Message):
@@ -781,6 +921,13 @@ class TrainOptions(google.protobuf.message.Message):
     MERGE_INTO_FIELD_NUMBER: builtins.int
     KEEP_PERIODS_FIELD_NUMBER: builtins.int
     VOTE_FIELD_NUMBER: builtins.int
+    DERIVE_FIELD_NUMBER: builtins.int
+    CALENDAR_FIELD_NUMBER: builtins.int
+    FIND_PAIRS_FIELD_NUMBER: builtins.int
+    TAXONOMY_FIELD_NUMBER: builtins.int
+    MIN_CLASS_SUPPORT_FIELD_NUMBER: builtins.int
+    MAX_SUPPORT_FIELD_NUMBER: builtins.int
+    REQUIRE_FIELD_NUMBER: builtins.int
     target: builtins.str
     method: builtins.str
     timezone: builtins.str
@@ -825,6 +972,14 @@ class TrainOptions(google.protobuf.message.Message):
     """With merge_into, keep only this many of the latest training sets."""
     vote: builtins.str
     """With merge_into: "strong" or "pooled"."""
+    calendar: builtins.bool
+    """Offer the weekday, hour and month of each timestamp."""
+    find_pairs: builtins.bool
+    """Search for differences, ratios and products of two columns."""
+    min_class_support: builtins.float
+    """A share of the rows of the rule's own class."""
+    max_support: builtins.float
+    """Adjacent intervals are joined into ranges of up to this share of the rows."""
     @property
     def ignore(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Columns to leave out."""
@@ -852,6 +1007,16 @@ class TrainOptions(google.protobuf.message.Message):
     @property
     def class_weights(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """By class. Those left out weigh 1."""
+
+    @property
+    def derive(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Derived columns, such as "a - b" or "power = torque * speed"."""
+
+    @property
+    def taxonomy(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Taxonomy]: ...
+    @property
+    def require(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Columns that every rule must test."""
 
     def __init__(
         self,
@@ -892,13 +1057,24 @@ class TrainOptions(google.protobuf.message.Message):
         merge_into: builtins.str | None = ...,
         keep_periods: builtins.int | None = ...,
         vote: builtins.str | None = ...,
+        derive: collections.abc.Iterable[builtins.str] | None = ...,
+        calendar: builtins.bool | None = ...,
+        find_pairs: builtins.bool | None = ...,
+        taxonomy: collections.abc.Iterable[global___Taxonomy] | None = ...,
+        min_class_support: builtins.float | None = ...,
+        max_support: builtins.float | None = ...,
+        require: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_balanced", b"_balanced", "_cut", b"_cut", "_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_keep_periods", b"_keep_periods", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_merge_into", b"_merge_into", "_method", b"_method", "_min_class_size", b"_min_class_size", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_purity", b"_min_purity", "_min_support", b"_min_support", "_outliers", b"_outliers", "_parametric", b"_parametric", "_prune", b"_prune", "_purer_than_parent", b"_purer_than_parent", "_screen", b"_screen", "_significance", b"_significance", "_time", b"_time", "_timezone", b"_timezone", "_vote", b"_vote", "balanced", b"balanced", "cut", b"cut", "folds", b"folds", "group", b"group", "keep_all", b"keep_all", "keep_periods", b"keep_periods", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "merge_into", b"merge_into", "method", b"method", "min_class_size", b"min_class_size", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_purity", b"min_purity", "min_support", b"min_support", "outliers", b"outliers", "parametric", b"parametric", "prune", b"prune", "purer_than_parent", b"purer_than_parent", "screen", b"screen", "significance", b"significance", "time", b"time", "timezone", b"timezone", "vote", b"vote"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_balanced", b"_balanced", "_cut", b"_cut", "_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_keep_periods", b"_keep_periods", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_merge_into", b"_merge_into", "_method", b"_method", "_min_class_size", b"_min_class_size", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_purity", b"_min_purity", "_min_support", b"_min_support", "_outliers", b"_outliers", "_parametric", b"_parametric", "_prune", b"_prune", "_purer_than_parent", b"_purer_than_parent", "_screen", b"_screen", "_significance", b"_significance", "_time", b"_time", "_timezone", b"_timezone", "_vote", b"_vote", "balanced", b"balanced", "case_sensitive", b"case_sensitive", "class_weights", b"class_weights", "cut", b"cut", "folds", b"folds", "group", b"group", "ignore", b"ignore", "keep", b"keep", "keep_all", b"keep_all", "keep_periods", b"keep_periods", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "merge_into", b"merge_into", "method", b"method", "min_class_size", b"min_class_size", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_purity", b"min_purity", "min_support", b"min_support", "missing", b"missing", "not_applicable", b"not_applicable", "order", b"order", "outliers", b"outliers", "parametric", b"parametric", "prune", b"prune", "purer_than_parent", b"purer_than_parent", "screen", b"screen", "significance", b"significance", "target", b"target", "time", b"time", "timezone", b"timezone", "types", b"types", "vote", b"vote"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_balanced", b"_balanced", "_calendar", b"_calendar", "_cut", b"_cut", "_find_pairs", b"_find_pairs", "_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_keep_periods", b"_keep_periods", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_max_support", b"_max_support", "_merge_into", b"_merge_into", "_method", b"_method", "_min_class_size", b"_min_class_size", "_min_class_support", b"_min_class_support", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_purity", b"_min_purity", "_min_support", b"_min_support", "_outliers", b"_outliers", "_parametric", b"_parametric", "_prune", b"_prune", "_purer_than_parent", b"_purer_than_parent", "_screen", b"_screen", "_significance", b"_significance", "_time", b"_time", "_timezone", b"_timezone", "_vote", b"_vote", "balanced", b"balanced", "calendar", b"calendar", "cut", b"cut", "find_pairs", b"find_pairs", "folds", b"folds", "group", b"group", "keep_all", b"keep_all", "keep_periods", b"keep_periods", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "max_support", b"max_support", "merge_into", b"merge_into", "method", b"method", "min_class_size", b"min_class_size", "min_class_support", b"min_class_support", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_purity", b"min_purity", "min_support", b"min_support", "outliers", b"outliers", "parametric", b"parametric", "prune", b"prune", "purer_than_parent", b"purer_than_parent", "screen", b"screen", "significance", b"significance", "time", b"time", "timezone", b"timezone", "vote", b"vote"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_balanced", b"_balanced", "_calendar", b"_calendar", "_cut", b"_cut", "_find_pairs", b"_find_pairs", "_folds", b"_folds", "_group", b"_group", "_keep_all", b"_keep_all", "_keep_periods", b"_keep_periods", "_max_conditions", b"_max_conditions", "_max_depth", b"_max_depth", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_rules", b"_max_rules", "_max_support", b"_max_support", "_merge_into", b"_merge_into", "_method", b"_method", "_min_class_size", b"_min_class_size", "_min_class_support", b"_min_class_support", "_min_confidence", b"_min_confidence", "_min_leaf", b"_min_leaf", "_min_lift", b"_min_lift", "_min_purity", b"_min_purity", "_min_support", b"_min_support", "_outliers", b"_outliers", "_parametric", b"_parametric", "_prune", b"_prune", "_purer_than_parent", b"_purer_than_parent", "_screen", b"_screen", "_significance", b"_significance", "_time", b"_time", "_timezone", b"_timezone", "_vote", b"_vote", "balanced", b"balanced", "calendar", b"calendar", "case_sensitive", b"case_sensitive", "class_weights", b"class_weights", "cut", b"cut", "derive", b"derive", "find_pairs", b"find_pairs", "folds", b"folds", "group", b"group", "ignore", b"ignore", "keep", b"keep", "keep_all", b"keep_all", "keep_periods", b"keep_periods", "max_conditions", b"max_conditions", "max_depth", b"max_depth", "max_false_positive_rate", b"max_false_positive_rate", "max_rules", b"max_rules", "max_support", b"max_support", "merge_into", b"merge_into", "method", b"method", "min_class_size", b"min_class_size", "min_class_support", b"min_class_support", "min_confidence", b"min_confidence", "min_leaf", b"min_leaf", "min_lift", b"min_lift", "min_purity", b"min_purity", "min_support", b"min_support", "missing", b"missing", "not_applicable", b"not_applicable", "order", b"order", "outliers", b"outliers", "parametric", b"parametric", "prune", b"prune", "purer_than_parent", b"purer_than_parent", "require", b"require", "screen", b"screen", "significance", b"significance", "target", b"target", "taxonomy", b"taxonomy", "time", b"time", "timezone", b"timezone", "types", b"types", "vote", b"vote"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_balanced", b"_balanced"]) -> typing.Literal["balanced"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_calendar", b"_calendar"]) -> typing.Literal["calendar"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cut", b"_cut"]) -> typing.Literal["cut"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_find_pairs", b"_find_pairs"]) -> typing.Literal["find_pairs"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_folds", b"_folds"]) -> typing.Literal["folds"] | None: ...
     @typing.overload
@@ -916,11 +1092,15 @@ class TrainOptions(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_rules", b"_max_rules"]) -> typing.Literal["max_rules"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_support", b"_max_support"]) -> typing.Literal["max_support"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_merge_into", b"_merge_into"]) -> typing.Literal["merge_into"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_method", b"_method"]) -> typing.Literal["method"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_min_class_size", b"_min_class_size"]) -> typing.Literal["min_class_size"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_class_support", b"_min_class_support"]) -> typing.Literal["min_class_support"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_min_confidence", b"_min_confidence"]) -> typing.Literal["min_confidence"] | None: ...
     @typing.overload
@@ -951,6 +1131,52 @@ class TrainOptions(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_vote", b"_vote"]) -> typing.Literal["vote"] | None: ...
 
 global___TrainOptions = TrainOptions
+
+@typing.final
+class Taxonomy(google.protobuf.message.Message):
+    """Levels of one thing, such as chamber, tool and tool group."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class AncestorsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Values: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Values | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    LEVELS_FIELD_NUMBER: builtins.int
+    ANCESTORS_FIELD_NUMBER: builtins.int
+    @property
+    def levels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The finest first. That one is a column of the table."""
+
+    @property
+    def ancestors(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Values]:
+        """For each of the finest values, its value at each other level. When empty, every level is
+        a column of the table.
+        """
+
+    def __init__(
+        self,
+        *,
+        levels: collections.abc.Iterable[builtins.str] | None = ...,
+        ancestors: collections.abc.Mapping[builtins.str, global___Values] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ancestors", b"ancestors", "levels", b"levels"]) -> None: ...
+
+global___Taxonomy = Taxonomy
 
 @typing.final
 class Scores(google.protobuf.message.Message):

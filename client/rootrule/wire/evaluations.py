@@ -1,10 +1,12 @@
 """An evaluation as a message. Its rules' conditions don't travel: the rule set has them."""
 
+from dataclasses import replace
+
 from rootrule.evaluation import Evaluation, NumericEvaluation, NumericScores, Scores
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import rule_set_pb2, training_pb2
 from rootrule.wire.messages import from_message, to_message
-from rootrule.wire.rule_sets import numeric_rule_from, rule_fields
+from rootrule.wire.rule_sets import rule_fields, spreads_from
 
 
 def evaluation_message(result: Evaluation | NumericEvaluation) -> training_pb2.Evaluation:
@@ -27,8 +29,8 @@ def evaluation_from(
 ) -> Evaluation | NumericEvaluation:
     ref, notes = message.ref, list(message.notes)
     if rule_set.schema.is_numeric:
-        pairs = zip(message.effects, rule_set.rules, strict=True)
-        numeric = [numeric_rule_from(effect, rule.conditions) for effect, rule in pairs]
+        pairs = zip(message.effects, rule_set.numeric_rules, strict=True)
+        numeric = [replace(rule, **spreads_from(effect)) for effect, rule in pairs]
         errors = from_message(message.scores, NumericScores)
         return NumericEvaluation(**vars(errors), ref=ref, rules=numeric, notes=notes)
     scores = from_message(message.scores, Scores)

@@ -1,5 +1,6 @@
 """A rule set as bytes: the form in which it is stored and sent."""
 
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain
 from typing import Any
@@ -9,7 +10,7 @@ from google.protobuf.message import Message
 from rootrule.evaluation import AnyScores, LaterPeriod
 from rootrule.measures import Spread
 from rootrule.rule_set import Combiner, Provenance, RuleSet
-from rootrule.rules import AnyRule, Condition, NumericRule, Rule
+from rootrule.rules import Alternative, AnyRule, Condition, NumericRule, Rule
 from rootrule.schema import Schema
 from rootrule.tree import Contender, Evidence, Node, Source
 from rootrule.v1 import rule_set_pb2 as pb
@@ -51,21 +52,37 @@ def condition_from(message: pb.Condition) -> Condition:
 
 def rule_fields(rule: AnyRule) -> dict[str, Any]:
     """All but the conditions, as the Rule and FiredRule messages hold it."""
+    fields: dict[str, Any]
     if isinstance(rule, Rule):
-        return {"outcome": rule.outcome, "tp": rule.tp, "fp": rule.fp, "fn": rule.fn, "tn": rule.tn}
-    inside, outside = rule.inside._asdict(), rule.outside._asdict()
-    return {"effect": {"outcome": rule.outcome, "inside": inside, "outside": outside}}
+        fields = {name: getattr(rule, name) for name in ("outcome", "tp", "fp", "fn", "tn")}
+    else:
+        inside, outside = rule.inside._asdict(), rule.outside._asdict()
+        fields = {"effect": {"outcome": rule.outcome, "inside": inside, "outside": outside}}
+    if rule.origin:
+        others = [
+            {"replaces": at, "condition": condition_message(c)} for at, c in rule.alternatives
+        ]
+        fields |= {"origin": rule.origin, "weights": rule.weights, "alternatives": others}
+    return fields
 
 
 def rule_from(message: Any, conditions: tuple[Condition, ...]) -> AnyRule:
+    rule: AnyRule
     if message.outcome:
-        return Rule(message.tp, message.fp, message.fn, message.tn, conditions, message.outcome)
-    return numeric_rule_from(message.effect, conditions)
+        rule = Rule(message.tp, message.fp, message.fn, message.tn, conditions, message.outcome)
+    else:
+        rule = NumericRule(conditions, message.effect.outcome, **spreads_from(message.effect))
+    if not message.origin:
+        return rule
+    others = [Alternative(a.replaces, condition_from(a.condition)) for a in message.alternatives]
+    return replace(
+        rule, origin=message.origin, weights=tuple(message.weights), alternatives=tuple(others)
+    )
 
 
-def numeric_rule_from(effect: pb.Effect, conditions: tuple[Condition, ...]) -> NumericRule:
-    sides = (Spread(s.count, s.mean, s.deviation) for s in (effect.inside, effect.outside))
-    return NumericRule(conditions, effect.outcome, *sides)
+def spreads_from(effect: pb.Effect) -> dict[str, Any]:
+    sides = {"inside": effect.inside, "outside": effect.outside}
+    return {name: Spread(side.count, side.mean, side.deviation) for name, side in sides.items()}
 
 
 def serialise(rule_set: RuleSet) -> bytes:
@@ -84,6 +101,8 @@ def serialise(rule_set: RuleSet) -> bytes:
         class_weights=rule_set.class_weights,
         decided=chain.from_iterable(rule_set.decided),
         doubt=rule_set.doubt,
+        base=rule_set.base,
+        ceilings=rule_set.ceilings,
         **parts,
     )
     positions: dict[Condition, int] = {}
@@ -135,6 +154,8 @@ def parse(data: bytes, ref: str) -> RuleSet:
         class_weights=list(message.class_weights),
         decided=list(map(list, zip(message.decided[::2], message.decided[1::2], strict=True))),
         doubt=message.doubt,
+        base=list(message.base),
+        ceilings=list(message.ceilings),
         ref=ref,
         **parts,
     )

@@ -104,6 +104,21 @@ def time_at(microseconds: float, zoned: bool) -> datetime:
     return (_EPOCH + microseconds * _MICROSECOND).replace(tzinfo=UTC if zoned else None)
 
 
+def limits(column: Column) -> tuple[float, float]:
+    """The least and greatest reading that is trusted.
+
+    That is half the trained range beyond each end, but not below zero where no value was.
+    """
+    largest = sys.float_info.max
+    if column.minimum is None or column.maximum is None:
+        return -largest, largest
+    margin = column.maximum / 2 - column.minimum / 2
+    signed = column.minimum < 0 or column.derivation
+    return max(column.minimum - margin, -largest if signed else 0.0), min(
+        column.maximum + margin, largest
+    )
+
+
 def marked_categories(column: Column) -> dict[str, str]:
     """The text that each of a discrete column's markers stands for, by its folded form."""
     meanings = {"": column.missing, NOT_APPLICABLE_TEXT: column.not_applicable}
@@ -142,7 +157,14 @@ def _plain_reader(column: Column, timezone: str | None) -> CellReader:
 def _category_reader(column: Column) -> CellReader:
     by_spelling = {"": MISSING} | {value: float(at) for at, value in enumerate(column.values)}
     by_fold = {fold(value, column.case_sensitive): at for value, at in by_spelling.items()}
-    if marked := marked_categories(column):
+    if column.derivation:
+        # A level of a taxonomy reads the finest level's cell.
+        by_fold = {"": MISSING} | {
+            fold(value, column.case_sensitive): by_fold.get(fold(parent), UNUSABLE)
+            for value, parent in column.derivation.parents.items()
+        }
+        by_spelling.clear()
+    elif marked := marked_categories(column):
         by_fold |= {key: by_spelling.get(text, UNUSABLE) for key, text in marked.items()}
         by_spelling.clear()
 

@@ -1,6 +1,6 @@
 """An encoded table, as the learners see it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from rootrule.schema import Schema
 from rootrule_service.arrays import Codes, Flags, Floats, Ints, Words
 from rootrule_service.data.scales import Scale
+from rootrule_service.data.typed import TypedColumn
 from rootrule_service.kernels import kernel
 
 
@@ -26,6 +27,10 @@ class Dataset:
     """Each row's value of a numeric target."""
     groups: Ints | None = None
     """Each row's group, numbered in any way."""
+    typed: dict[str, TypedColumn] = field(default_factory=dict)
+    """The predictors before encoding, for the whole table."""
+    table_rows: Ints | None = None
+    """Each row's place in `typed`. None when all rows are here, in order."""
 
     @property
     def rows(self) -> int:
@@ -62,6 +67,11 @@ class Dataset:
         _count_pairs(self.codes[predictor], self.labels, table)
         return table
 
+    def unencoded(self, predictor: int) -> TypedColumn:
+        typed = self.typed[self.scales[predictor].column.name]
+        rows = self.table_rows
+        return typed if rows is None else replace(typed, values=typed.values[rows])
+
     def take(self, rows: Ints) -> Self:
         return replace(
             self,
@@ -70,6 +80,7 @@ class Dataset:
             hashes=self.hashes[rows],
             numbers=None if self.numbers is None else self.numbers[rows],
             groups=None if self.groups is None else self.groups[rows],
+            table_rows=rows if self.table_rows is None else self.table_rows[rows],
         )
 
     def select(self, predictors: list[int]) -> Self:

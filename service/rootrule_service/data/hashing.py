@@ -47,6 +47,12 @@ def fingerprint(table: RawTable, target: str) -> str:
     return hashlib.sha256(sums.tobytes()).hexdigest()[:32]
 
 
+def mixed(words: Words) -> Words:
+    words = words.copy()
+    _finish(words)
+    return words
+
+
 def _cell_hashes(raw: RawColumn, seed: np.uint64) -> Words:
     if raw.is_text:
         texts = raw.texts

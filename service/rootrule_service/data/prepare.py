@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from rootrule.errors import InvalidInput, counted, listed
 from rootrule.options import TrainOptions
-from rootrule.schema import ColumnType, Schema
+from rootrule.schema import Column, ColumnType, Schema
 from rootrule_service.arrays import Flags, Ints
 from rootrule_service.data import cells, encoding, outliers
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.deriving import Deriver
 from rootrule_service.data.hashing import row_hashes
 from rootrule_service.data.predictors import Reason, is_flag, set_aside_notes
 from rootrule_service.data.roles import ColumnReader
@@ -41,6 +42,8 @@ def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepar
     offered = reader.offered(progress)
     group, time = reader.group(), reader.time(offered)
     predictors = [typed for typed in offered.values() if isinstance(typed, TypedColumn)]
+    deriver = Deriver(table, reader, options)
+    predictors += deriver.columns(offered)
     reasons = {name: why for name, why in offered.items() if isinstance(why, Reason)}
 
     used, notes = _rows_to_use(target, predictors, options)
@@ -55,7 +58,7 @@ def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepar
         target = target.take(rows)
     check_learnable(target)
     for typed in predictors:
-        if typed.is_constant and not (typed.column.is_discrete and is_flag(typed)):
+        if typed.is_constant and not (typed.column.is_flag and is_flag(typed)):
             reasons[typed.column.name] = Reason.CONSTANT
     predictors = [typed for typed in predictors if typed.column.name not in reasons]
     if options.outliers == "cap":
@@ -63,15 +66,19 @@ def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepar
 
     if table.unnamed:
         notes.append(f"Set aside {counted(table.unnamed, 'column')} with no name.")
-    notes += set_aside_notes(reasons) + reader.notes
+    notes += set_aside_notes(reasons) + reader.notes + deriver.notes
     if not predictors:
         raise InvalidInput(" ".join(["The table has no column to learn from.", *notes]))
     read = {typed.column.name: typed for typed in [target, *predictors]}
+    needed = [name for typed in predictors for name in typed.column.inputs if name not in read]
+    inputs = {name: deriver.inputs[name] for name in needed}
+    columns = [*(typed.column for typed in predictors), *map(_as_input, inputs.values())]
+    read |= inputs
     others = [raw.name for raw in table.columns if raw.name not in read]
     read |= {time.column.name: time} if time else {}
     notes += [note for typed in read.values() for note in typed.notes]
     groups = _numbered(group) if group else None
-    schema = Schema(target.column, [p.column for p in predictors], others, options.timezone)
+    schema = Schema(target.column, columns, others, options.timezone)
     return Prepared(table, rows, schema, target, predictors, groups, time, notes)
 
 
@@ -89,7 +96,8 @@ def encode(prepared: Prepared, progress: Progress) -> Dataset:
         labels, numbers = np.zeros(rows, np.uint16), target.values
     else:
         labels, numbers = (target.values - 1).astype(np.uint16), None
-    return Dataset(prepared.schema, scales, codes, labels, hashes, numbers, prepared.groups)
+    typed = {each.column.name: each for each in by_name}
+    return Dataset(prepared.schema, scales, codes, labels, hashes, numbers, prepared.groups, typed)
 
 
 def binning_notes(prepared: Prepared) -> list[str]:
@@ -146,6 +154,12 @@ def _capped(columns: list[TypedColumn], notes: list[str]) -> list[TypedColumn]:
     if counts:
         notes.append(f"Capped {counted(sum(counts.values()), 'outlier')} in {listed(counts)}.")
     return capped
+
+
+def _as_input(typed: TypedColumn) -> Column:
+    """A time that only feeds other columns is never out of range: the future is expected."""
+    is_time = typed.column.type is ColumnType.TIMESTAMP
+    return replace(typed.column, minimum=None, maximum=None) if is_time else typed.column
 
 
 def _numbered(group: TypedColumn) -> Ints:

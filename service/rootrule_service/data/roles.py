@@ -109,6 +109,16 @@ class ColumnReader:
             default=None,
         )
 
+    def timestamps(self, offered: Offered) -> list[RawColumn]:
+        """Those that are not ignored."""
+        times = {raw for raw in self._table.columns if raw.name in offered} | {self._time}
+        times -= self.ignored
+        return [
+            raw
+            for raw in self._table.columns
+            if raw in times and self.column(raw).type is ColumnType.TIMESTAMP
+        ]
+
     def _predictor(self, raw: RawColumn) -> TypedColumn | Reason:
         if raw.is_nested:
             return Reason.NESTED

@@ -7,7 +7,8 @@ import numpy as np
 from rootrule.errors import InvalidInput, LimitExceeded, shown
 from rootrule.rules import number_text
 from rootrule.schema import Column, ColumnType
-from rootrule_service.arrays import Floats
+from rootrule_service.arrays import Floats, Ints
+from rootrule_service.data.cells import fold
 from rootrule_service.data.columns import RawColumn
 from rootrule_service.data.predictors import is_mostly_distinct
 from rootrule_service.data.scales import shortest_decimal
@@ -17,6 +18,7 @@ MAX_CLASSES = 1000
 KMEANS = "kmeans"
 
 _MOST_NUMBERED_CLASSES = 20
+_NO_FAULT = {"good", "ok", "pass", "passed", "normal", "healthy", "no fault", "no failure"}
 
 
 def read_target(raw: RawColumn, column: Column, declared: bool, cut: str | None) -> TypedColumn:
@@ -65,6 +67,14 @@ def check_learnable(target: TypedColumn) -> None:
             f"The target {name} has {len(column.values):,} classes, and the limit is "
             f"{MAX_CLASSES:,}. Join the rare ones first, or set min_class_size."
         )
+
+
+def normal_class(classes: list[str], counts: Ints) -> int | None:
+    """The class that stands for no fault: by its name, or else by holding half of the rows."""
+    named = [at for at, name in enumerate(classes) if fold(name) in _NO_FAULT]
+    if len(named) == 1:
+        return named[0]
+    return int(counts.argmax()) if len(classes) > 1 and 2 * counts.max() >= counts.sum() else None
 
 
 def two_means(values: Floats) -> float:

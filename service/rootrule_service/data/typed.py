@@ -48,11 +48,18 @@ class TypedColumn:
             return self.values
         return np.where(self.values == cells.NOT_APPLICABLE, cells.MISSING, self.values)
 
+    @property
+    def readings(self) -> Floats:
+        """As `cells` would read them."""
+        if not self.column.is_discrete:
+            return self.values
+        return np.where(self.values, self.values - 1.0, cells.MISSING)
+
     def take(self, rows: Ints) -> "TypedColumn":
         """Some rows, with only the values or the range that they show."""
         values = self.values[rows]
         if not self.column.is_discrete:
-            return _measured(replace(self.column, minimum=None, maximum=None), values, self.notes)
+            return measured(replace(self.column, minimum=None, maximum=None), values, self.notes)
         counts = np.bincount(values, minlength=len(self.column.values) + 1)
         used = counts[1:] > 0
         codes = np.append(0, used.cumsum()).astype(values.dtype)[values]
@@ -116,7 +123,7 @@ def as_numbers(raw: RawColumn, column: Column, timezone: str | None) -> TypedCol
             f"In {shown(raw.name)}, {counted(len(strays), 'cell')} held no {kind} and counted "
             f"as missing: {examples}."
         )
-    return _measured(column, values, notes + _joined_spellings(raw, column))
+    return measured(column, values, notes + _joined_spellings(raw, column))
 
 
 def _joined_spellings(raw: RawColumn, column: Column) -> list[str]:
@@ -133,13 +140,14 @@ def _joined_spellings(raw: RawColumn, column: Column) -> list[str]:
     return []
 
 
-def _measured(column: Column, values: Floats, notes: list[str]) -> TypedColumn:
+def measured(column: Column, values: Floats, notes: list[str]) -> TypedColumn:
     present = len(values) - int(np.count_nonzero(np.isnan(values)))
     typed = TypedColumn(column, values, present, notes)
     low, high = (float(end.reduce(typed.numbers)) + 0.0 for end in (np.fmin, np.fmax))
     if low != low:
         return typed
-    if marker := next((end for end in (low, high) if end in _MARKERS), None):
+    marker = next((end for end in (low, high) if end in _MARKERS), None)
+    if marker and not column.derivation:
         others = typed.numbers[np.isfinite(typed.numbers) & (typed.numbers != marker)]
         if len(others) and 0 < 3 * np.ptp(others) < abs(others - marker).min():
             # Left out of the range, so that a record which carries it is never a confident pass.

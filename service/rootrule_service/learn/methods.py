@@ -13,6 +13,7 @@ from rootrule.schema import Column, ColumnType
 from rootrule_service.data.cells import read_number
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.target import KMEANS
+from rootrule_service.learn.auto.learner import learn_auto
 from rootrule_service.learn.merging.merge import VOTES
 from rootrule_service.learn.mining.association import learn_association
 from rootrule_service.learn.trees.learners import learn_c45, learn_cart, learn_chaid, learn_id3
@@ -32,9 +33,15 @@ _TREE = dict.fromkeys(
     ["max_depth", "min_leaf", "merge_into", "keep_periods", "vote", *_FOR_CLASSES]
 )
 _MINING = dict.fromkeys(
-    ["min_support", "min_lift", "max_false_positive_rate", "max_conditions", "max_rules"]
-)
+    ["min_support", "min_class_support", "min_lift", "max_false_positive_rate", "require"]
+) | {"max_conditions": None, "max_rules": None, "max_support": 0.5}
+DEFAULT_METHOD = "auto"
 METHODS = {
+    "auto": Method(
+        learn_auto,
+        {"max_conditions": 4, "max_rules": None, "find_pairs": True},
+        predicts_numbers=True,
+    ),
     "c45": Method(learn_c45, _TREE | {"prune": True}),
     "id3": Method(learn_id3, _TREE | {"prune": False}),
     "cart": Method(learn_cart, _TREE | {"prune": True}, predicts_numbers=True),
@@ -54,6 +61,8 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "keep_periods": _POSITIVE,
     "max_conditions": (lambda value: 1 <= value <= 10, "between 1 and 10"),
     "min_support": _SHARE,
+    "min_class_support": _SHARE,
+    "max_support": (lambda value: 0 <= value <= 1, "a share between 0 and 1, such as 0.5"),
     "max_false_positive_rate": _SHARE,
     "significance": (lambda value: 0 < value < 1, "between 0 and 1, such as 0.05"),
     "min_confidence": (lambda value: 0 <= value <= 1, "a share between 0 and 1, such as 0.8"),
@@ -66,9 +75,17 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
+def method_name(options: TrainOptions) -> str:
+    """Without a method, an option that `auto` lacks chooses the first method that has it."""
+    if options.method:
+        return options.method.lower()
+    own = {option for method in METHODS.values() for option in method.defaults} & {*given(options)}
+    return next((name for name in METHODS if own <= METHODS[name].defaults.keys()), DEFAULT_METHOD)
+
+
 def check_options(options: TrainOptions) -> None:
     """Checks all that can be checked without the table."""
-    name = (options.method or "c45").lower()
+    name = method_name(options)
     if name not in METHODS:
         raise InvalidInput(f"There is no method {shown(name)}. Choose from {listed(METHODS)}.")
     for option, value in given(options).items():
@@ -87,13 +104,14 @@ def check_options(options: TrainOptions) -> None:
 def with_defaults(options: TrainOptions, target: Column) -> TrainOptions:
     """Chooses the method for this target, and fills in its defaults."""
     numeric = not target.is_discrete
-    name = (options.method or ("cart" if numeric else "c45")).lower()
+    name = method_name(options)
+    name = "cart" if numeric and name == "c45" and not options.method else name
     unfit = [option for option in (*_FOR_CLASSES, "min_class_size") if option in given(options)]
     if numeric and (unfit or not METHODS[name].predicts_numbers):
         raise InvalidInput(
             f"The target {shown(target.name)} is a quantity, and {(unfit or [name])[0]} is for "
-            "classes. Predict it with cart or chaid, split it in two with cut, or if its values "
-            "are codes, give it the type 'category'."
+            "classes. Predict it with auto, cart or chaid, split it in two with cut, or if its "
+            "values are codes, give it the type 'category'."
         )
     defaults: dict[str, Any] = METHODS[name].defaults | _COMMON_DEFAULTS
     values = {key: value for key, value in defaults.items() if value is not None} | given(options)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from rootrule._version import __version__
 from rootrule.errors import InvalidInput, listed, shown
 from rootrule.options import TrainOptions
-from rootrule.rule_set import Provenance, RuleSet
+from rootrule.rule_set import Combiner, Provenance, RuleSet
 from rootrule.tree import Source
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.hashing import fingerprint
@@ -17,7 +17,13 @@ from rootrule_service.data.prepare import Prepared, binning_notes, encode, prepa
 from rootrule_service.learn.leaks import leak_notes
 from rootrule_service.learn.merging.merge import merge
 from rootrule_service.learn.merging.periods import inherited, latest_options
-from rootrule_service.learn.methods import METHODS, check_options, with_defaults
+from rootrule_service.learn.methods import (
+    DEFAULT_METHOD,
+    METHODS,
+    check_options,
+    method_name,
+    with_defaults,
+)
 from rootrule_service.learn.screening import significant_columns
 from rootrule_service.learn.validation import Validator, estimate_notes
 from rootrule_service.progress import Progress
@@ -38,6 +44,8 @@ def train(
     elif options.keep_periods or options.vote:
         raise InvalidInput("keep_periods and vote are for merging. Give merge_into too.")
     check_options(options)
+    if options.calendar is None and method_name(options) == DEFAULT_METHOD:
+        options = replace(options, calendar=True)
     prepared = prepare(table, options, progress.part(0, 0.05, "Reading the columns"))
     options = with_defaults(options, prepared.schema.target)
     data = encode(prepared, progress.part(0.05, 0.1))
@@ -89,6 +97,8 @@ def _screen_and_learn(data: Dataset, options: TrainOptions, progress: Progress) 
 
 
 def _advice(rule_set: RuleSet, data: Dataset) -> list[str]:
+    if rule_set.combiner is Combiner.ADDITIVE:
+        return []
     notes = []
     answered = {rule.outcome for rule in rule_set.rules}
     unanswered = [name for name in data.schema.target.values if name not in answered]

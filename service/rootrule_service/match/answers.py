@@ -58,6 +58,13 @@ def tempered(probabilities: Floats, evidence: Floats, classes: int, doubt: float
     return mixed
 
 
+def flattened(probabilities: Floats, doubt: float) -> Floats:
+    """An additive rule set's [row, class] under doubt. This too keeps their order."""
+    powers: Floats = probabilities ** (1 / (1 + doubt))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
+
+
 def smoothed(counts: Floats, prior: Floats | None = None) -> Floats:
     """Class shares along the last axis, with one more row spread by the prior, or evenly.
 

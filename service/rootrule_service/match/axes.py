@@ -8,7 +8,8 @@ import numpy as np
 
 from rootrule.rules import Bound, Condition
 from rootrule.schema import Column
-from rootrule_service.data.cells import NOT_APPLICABLE, microseconds
+from rootrule_service.arrays import Flags, Floats
+from rootrule_service.data.cells import NOT_APPLICABLE, UNUSABLE, limits, microseconds
 from rootrule_service.kernels import kernel
 
 Span = tuple[float, float]
@@ -22,7 +23,7 @@ class Axes:
         self.fields = fields
         self.position = {column.name: position for position, column in enumerate(fields)}
         self._places = {c.name: {v: at for at, v in enumerate(c.values)} for c in fields}
-        self.limits = np.array([_limits(column) for column in fields], np.float64).reshape(-1, 2)
+        self.limits = np.array([limits(column) for column in fields], np.float64).reshape(-1, 2)
         """[field, 2]: the least and greatest reading that is trusted."""
 
     def spans(self, condition: Condition) -> list[Span]:
@@ -48,19 +49,18 @@ def _reading(bound: Bound | None, open_end: float) -> float:
     return microseconds(bound) if isinstance(bound, datetime) else bound
 
 
-def _limits(column: Column) -> tuple[float, float]:
-    """Half the trained range beyond each end, but not below zero where no value was."""
-    largest = float(np.finfo(np.float64).max)
-    if column.minimum is None or column.maximum is None:
-        return -largest, largest
-    margin = column.maximum / 2 - column.minimum / 2
-    low = max(column.minimum - margin, 0.0 if column.minimum >= 0 else -largest)
-    return low, min(column.maximum + margin, largest)
-
-
 def is_trusted(reading: Any, low: Any, high: Any) -> Any:
     """Whether a reading, or each of an array, is usable and within its field's limits."""
     return (low <= reading) & (reading <= high) | (reading == NOT_APPLICABLE)
 
 
 trusted = kernel(is_trusted)
+
+
+def meets(condition: Condition, column: Column, readings: Floats) -> Flags:
+    """Which of a column's readings pass one condition."""
+    passing = np.isnan(readings) & condition.missing
+    for above, at_most in Axes([column]).spans(condition):
+        passing |= (above < readings) & (readings <= at_most)
+    passing &= readings != UNUSABLE
+    return passing

@@ -1,6 +1,6 @@
 """The one matcher, behind evaluation, tables and single records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,16 @@ from rootrule.tree import Evidence, Node
 from rootrule_service.arrays import Floats
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
-from rootrule_service.match.answers import INCOMPLETE, STATUSES, Answers, CompiledCombiner, tempered
+from rootrule_service.data.derived import compute, is_computed
+from rootrule_service.match.additive import CompiledAdditive
+from rootrule_service.match.answers import (
+    INCOMPLETE,
+    STATUSES,
+    Answers,
+    CompiledCombiner,
+    flattened,
+    tempered,
+)
 from rootrule_service.match.axes import Axes, is_trusted
 from rootrule_service.match.best_rule import CompiledBestRule
 from rootrule_service.match.notes import NO_RULES, field_note
@@ -21,6 +30,11 @@ from rootrule_service.match.tree import CompiledTree
 
 MOST_CANDIDATES = 10
 
+_COMBINERS: dict[Combiner, Callable[[RuleSet, Axes], CompiledCombiner]] = {
+    Combiner.TREE: CompiledTree,
+    Combiner.BEST_RULE: CompiledBestRule,
+    Combiner.ADDITIVE: CompiledAdditive,
+}
 _BLOCK_ENTRIES = 1 << 20
 _MOST_BLOCK_ROWS = 8192
 
@@ -45,27 +59,34 @@ class Matcher:
         self.rule_set = rule_set
         self.classes = rule_set.schema.target.values
         self.fields = rule_set.fields
-        self.axes = Axes(self.fields)
-        compile_ = CompiledBestRule if rule_set.combiner is Combiner.BEST_RULE else CompiledTree
-        self._combiner: CompiledCombiner = compile_(rule_set, self.axes)
+        derived = [column for column in rule_set.tested if column.derivation]
+        self._computed = [column for column in derived if is_computed(column)]
+        self._read = self.fields + [column for column in derived if not is_computed(column)]
+        self.axes = Axes(self._read + self._computed)
+        self._combiner = _COMBINERS.get(rule_set.combiner, CompiledTree)(rule_set, self.axes)
         schema = rule_set.schema
-        self._readers = [cells.cell_reader(column, schema.timezone) for column in self.fields]
+        self._readers = [
+            (cells.cell_reader(column, schema.timezone), self.axes.position[column.inputs[0]])
+            for column in self._read
+        ]
         # Even where a blank is a value, a record of nothing but blanks is no evidence.
-        self._tests_for_blanks = any(c.is_discrete and len(c.values) == 1 for c in self.fields)
+        self._tests_for_blanks = any(column.is_flag for column in self.fields)
         self._limits = self.axes.limits.tolist()
         # Every column of the training table, with -1 for those that no rule tests.
-        names = [column.name for column in schema.columns] + schema.set_aside
+        names = [c.name for c in schema.columns if not c.derivation] + schema.set_aside
         self._by_name = {name: self.axes.position.get(name, -1) for name in names}
         self._by_fold = {cells.fold(name): field for name, field in self._by_name.items()}
 
     def diagnose(self, record: Mapping[str, object]) -> Verdict:
         sent = self._field_cells(record)
-        readings = [read(cell) for read, cell in zip(self._readers, sent, strict=True)]
+        readings = [read(sent[field]) for read, field in self._readers]
+        if self._computed:
+            readings += [values[0] for values in self._compute(list(np.array(readings)[:, None]))]
         answers = self._answer(np.array([readings], np.float64))
         notes = [
-            field_note(self.fields[field], reading, sent[field])
-            for field, (reading, (low, high)) in enumerate(zip(readings, self._limits, strict=True))
-            if not is_trusted(reading, low, high)
+            field_note(column, reading, sent[self.axes.position[column.inputs[0]]])
+            for column, reading, ends in zip(self.axes.fields, readings, self._limits, strict=True)
+            if not is_trusted(reading, *ends)
         ]
         outcome, chances = int(answers.outcome[0]), answers.probabilities[0].tolist()
         ranked = sorted(range(len(self.classes)), key=lambda at: (at != outcome, -chances[at]))
@@ -78,20 +99,21 @@ class Matcher:
         )
 
     def read(self, table: RawTable) -> list[Floats]:
-        """Each field's readings. A column that the table lacks is missing throughout."""
+        """The readings on each axis. A column that the table lacks is missing throughout."""
         names = [column.name for column in table.columns]
         if names and not any(cells.fold(name) in self._by_fold for name in names):
             raise self._no_shared_field("table", names)
         absent = np.broadcast_to(cells.MISSING, table.rows)
         timezone = self.rule_set.schema.timezone
-        return [
-            raw.read(column, timezone) if (raw := table.find(column.name)) else absent
-            for column in self.fields
+        readings = [
+            raw.read(column, timezone) if (raw := table.find(column.inputs[0])) else absent
+            for column in self._read
         ]
+        return readings + self._compute(readings)
 
     def blocks(self, readings: list[Floats], rows: int) -> Iterator[tuple[slice, Answers]]:
         """Answers the rows a block at a time, so that memory stays bounded."""
-        widest = max(len(self.fields), len(self.classes), self._combiner.most_fired)
+        widest = max(len(readings), len(self.classes), self._combiner.most_fired)
         size = min(_MOST_BLOCK_ROWS, _BLOCK_ENTRIES // widest + 1)
         for start in range(0, rows, size):
             block = slice(start, min(start + size, rows))
@@ -100,10 +122,21 @@ class Matcher:
                 matrix[:, field] = values[block]
             yield block, self._answer(matrix)
 
+    def _compute(self, readings: list[Floats]) -> list[Floats]:
+        computed = []
+        for column in self._computed:
+            inputs = [self.axes.position[name] for name in column.inputs]
+            sources = [self.fields[at] for at in inputs], [readings[at] for at in inputs]
+            computed.append(compute(column, *sources, self.rule_set.schema.timezone))
+        return computed
+
     def _answer(self, readings: Floats) -> Answers:
         answers = Answers.empty(len(readings), len(self.classes) or 1, self._combiner.most_fired)
         self._combiner.answer(readings, answers)
-        if doubt := self.rule_set.doubt:
+        doubt = self.rule_set.doubt
+        if doubt and self.rule_set.combiner is Combiner.ADDITIVE:
+            answers.probabilities[:] = flattened(answers.probabilities, doubt)
+        elif doubt:
             evidence = answers.evidence[:, None]
             chances = tempered(answers.probabilities, evidence, len(self.classes), doubt)
             answers.probabilities[:] = chances
@@ -145,5 +178,6 @@ def compile_kernels() -> None:
     """Runs each combiner once, so that no later version has to wait for the compiler."""
     schema = Schema(Column("target", ColumnType.CATEGORY, ["a", "b"]), [])
     root = Node.of(None, None, (Evidence(0, (1.0, 1.0), (1.0, 1.0)),), numeric=False)
-    for combiner in (Combiner.TREE, Combiner.BEST_RULE):
-        Matcher(RuleSet(schema, combiner, [], list(root.weights), [root])).diagnose({})
+    ones = list(root.weights)
+    for combiner in _COMBINERS:
+        Matcher(RuleSet(schema, combiner, [], ones, [root], base=ones, ceilings=ones)).diagnose({})

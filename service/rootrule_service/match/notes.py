@@ -18,6 +18,8 @@ def field_note(column: Column, reading: float, cell: object) -> str:
             reading_text(column, number) for number in (reading, column.minimum, column.maximum)
         )
         return f"{name} is out of range: {value}, where training saw {low} to {high}."
+    if column.derivation:
+        return f"{name} cannot be worked out, or has a value that training never saw."
     text = shown(cells.spelling(cell))
     if column.is_discrete:
         return f"{name} has the unseen value {text}."

@@ -11,18 +11,28 @@ import pyarrow as pa
 from rootrule.errors import InvalidInput, LimitExceeded, counted, listed, shown
 from rootrule.evaluation import AnyScores, Evaluation, NumericEvaluation, NumericScores, Scores
 from rootrule.measures import Spread, share
-from rootrule.rules import NumericRule
+from rootrule.rule_set import Combiner
 from rootrule.schema import Column
 from rootrule_service.arrays import Floats, Indices, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.target import MAX_CLASSES, read_outcomes
 from rootrule_service.data.typed import TypedColumn
-from rootrule_service.match.answers import DEFAULT, INCOMPLETE, STATUSES, Answers, tempered
+from rootrule_service.match.answers import (
+    DEFAULT,
+    INCOMPLETE,
+    STATUSES,
+    Answers,
+    flattened,
+    tempered,
+)
 from rootrule_service.match.matcher import Matcher
 from rootrule_service.progress import Progress
 
 _DOUBTS = (0.0, *(2.0**power for power in range(-1, 9)))
+_FLATTENINGS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0)
+_MOST_FLATTENED_ROWS = 50_000
+"""A few weights cannot overfit more rows than this, so those need no tempering."""
 
 
 class Tally(ABC):
@@ -62,7 +72,7 @@ class Tally(ABC):
         """Scores all known rows, and counts each rule on them."""
 
     @abstractmethod
-    def _count(self, rows: Ints, answers: Answers) -> None: ...
+    def _count(self, rows: Ints, answers: Answers, combiner: Combiner) -> None: ...
 
     def _score(
         self, matcher: Matcher, rows: Ints, progress: Progress
@@ -72,7 +82,7 @@ class Tally(ABC):
         for block, answers in matcher.blocks(readings, len(rows)):
             progress.report(block.start / len(rows))
             np.add.at(self._statuses, answers.status, 1)
-            self._count(rows[block], answers)
+            self._count(rows[block], answers, matcher.rule_set.combiner)
             fired = answers.fired[: answers.fired_starts[-1]]
             yield rows[block].repeat(np.diff(answers.fired_starts)), fired
 
@@ -104,8 +114,16 @@ class _ClassTally(Tally):
         self._classes = target.values + new
         self._confusion = np.zeros(len(self._classes) ** 2, np.int64)
         self._forecasts: list[Floats] = []
+        self._spreads: list[tuple[Ints, Floats]] = []
 
     def best_doubt(self) -> float:
+        if self._spreads:
+            labels, spreads = map(np.concatenate, zip(*self._spreads, strict=True))
+            truth = np.arange(len(labels)), labels
+            fits = [np.log(flattened(spreads, each)[truth] + 1e-12).mean() for each in _FLATTENINGS]
+            return _FLATTENINGS[np.round(fits, 9).argmax()]
+        if not self._forecasts:
+            return 0.0
         chances, evidence = np.concatenate(self._forecasts, axis=1)
         likelihoods = [
             np.log(tempered(chances, evidence, len(self._classes), doubt) + 1e-12).mean()
@@ -128,11 +146,15 @@ class _ClassTally(Tally):
         rules = scores.recount(rules, hits[1::2].tolist(), hits[::2].tolist())
         return Evaluation(**vars(scores), ref=matcher.rule_set.ref, rules=rules, notes=self.notes)
 
-    def _count(self, rows: Ints, answers: Answers) -> None:
+    def _count(self, rows: Ints, answers: Answers, combiner: Combiner) -> None:
         np.add.at(self._confusion, self._labels[rows] * len(self._classes) + answers.outcome, 1)
         known = np.flatnonzero(self._labels[rows] < answers.probabilities.shape[1])
-        chances = answers.probabilities[known, self._labels[rows][known]]
-        self._forecasts.append(np.array([chances, answers.evidence[known]]))
+        labels = self._labels[rows][known]
+        if combiner is not Combiner.ADDITIVE:
+            chances = answers.probabilities[known, labels]
+            self._forecasts.append(np.array([chances, answers.evidence[known]]))
+        elif len(self.known) <= _MOST_FLATTENED_ROWS:
+            self._spreads.append((labels, answers.probabilities[known]))
 
 
 class _NumberTally(Tally):
@@ -153,7 +175,7 @@ class _NumberTally(Tally):
     def evaluate(self, matcher: Matcher, progress: Progress) -> NumericEvaluation:
         truth = self._truth[self.known]
         everything = Spread(len(truth), float(truth.mean()), float(truth.std()))
-        rules = [rule for rule in matcher.rule_set.rules if isinstance(rule, NumericRule)]
+        rules = matcher.rule_set.numeric_rules
         # Distances from each rule's own prediction keep the squares small.
         outcomes = np.array([rule.outcome for rule in rules])
         sums = np.zeros((3, len(rules)))
@@ -168,7 +190,7 @@ class _NumberTally(Tally):
         ref = matcher.rule_set.ref
         return NumericEvaluation(**vars(self.scores), ref=ref, rules=rules, notes=self.notes)
 
-    def _count(self, rows: Ints, answers: Answers) -> None:
+    def _count(self, rows: Ints, answers: Answers, combiner: Combiner) -> None:
         self._predicted[rows] = answers.probabilities[:, 0]
 
 

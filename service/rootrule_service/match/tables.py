@@ -50,22 +50,21 @@ def _notes(matcher: Matcher, table: RawTable, readings: list[Floats]) -> pa.Arra
     per_field = []
     so_far = np.zeros(table.rows, np.int32)
     for column, values, (low, high) in zip(
-        matcher.fields, readings, matcher.axes.limits, strict=True
+        matcher.axes.fields, readings, matcher.axes.limits, strict=True
     ):
         untrusted = ~is_trusted(values, low, high)
         so_far += untrusted
         troubled = np.flatnonzero(untrusted & (so_far <= _MOST_NOTES))
         if not len(troubled):
             continue
-        raw = table.find(column.name)
+        raw = table.find(column.inputs[0])
         codes = np.zeros(table.rows, np.int32)
         codes[troubled] = 1
         notes = [field_note(column, cells.MISSING, None)]
         odd = troubled[~np.isnan(values[troubled])]
         if raw and len(odd):
-            _, first, same = np.unique(
-                raw.distinct.positions[odd], return_index=True, return_inverse=True
-            )
+            keys = values[odd] if column.derivation else raw.distinct.positions[odd]
+            _, first, same = np.unique(keys, return_index=True, return_inverse=True)
             codes[odd] = same + 2
             sent = raw.distinct.cells.take(raw.distinct.positions[odd[first]]).to_pylist()
             pairs = zip(values[odd[first]].tolist(), sent, strict=True)

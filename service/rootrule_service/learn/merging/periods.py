@@ -45,6 +45,6 @@ def inherited(options: TrainOptions, parent: RuleSet, columns: Sequence[str]) ->
                 values[name] = {column: values[name][column] for column in kept} | own
             else:
                 values[name] = own or kept
-        elif own not in (None, {}):
+        elif own not in (None, {}, []):
             values[name] = own
     return TrainOptions(**values)

@@ -1,22 +1,21 @@
 """The `association` method: mines class rules, filters them, and ranks them."""
 
-import math
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from rootrule.errors import LimitExceeded
-from rootrule.measures import Counts
+from rootrule.errors import InvalidInput, counted, listed, shown, suggestion
+from rootrule.measures import Counts, rows_for
 from rootrule.options import TrainOptions
 from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import AnyRule, Rule
 from rootrule_service.arrays import Flags, Ints
+from rootrule_service.data.cells import fold
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.learn.mining.coverage import decided_rows, overrules_better
 from rootrule_service.learn.mining.items import Items, find_items
-from rootrule_service.learn.mining.search import Found, mine
+from rootrule_service.learn.mining.search import Found, mine, mine_deepest
 from rootrule_service.learn.mining.significance import is_significant
 from rootrule_service.progress import Progress
 
@@ -24,14 +23,17 @@ _DEFAULT_CLASS_SHARE = 0.02
 _DEFAULT_FEWEST_ROWS = 3
 _DEFAULT_MAX_CONDITIONS = 4
 _DEFAULT_MAX_RULES = 1000
+_DEFAULT_MOST_SETS = 20_000_000
 
 Filter = tuple[str, Callable[[Found], Flags]]
 """What a rule must be, in words, and the test of it."""
 
 
 def learn_association(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
-    least = _least_rows(data, options.min_support)
-    items = find_items(data, least, progress.part(0, 0.1))
+    least = _least_rows(data, options)
+    items = find_items(
+        data, least, options.max_support or 0, options.taxonomy, progress.part(0, 0.1)
+    )
     rules, searched, notes = _mine_within_limits(items, least, options, progress.part(0.1, 0.8))
 
     unmet = f"reaches min_confidence {options.min_confidence:g}"
@@ -69,29 +71,23 @@ def _mine_within_limits(
     """Unless the user chose the length or wants all rules, a search too large gets shorter."""
     assert options.min_confidence is not None
     conditions = options.max_conditions or _DEFAULT_MAX_CONDITIONS
-    notes: list[str] = []
-    while True:
-        try:
-            found, searched = mine(
-                items, least, options.min_confidence, conditions, not options.keep_all, progress
-            )
-        except LimitExceeded:
-            if options.max_conditions or options.keep_all or conditions == 1:
-                raise
-            conditions -= 1
-            notes = [f"Rules have at most {conditions} conditions, since longer ones are too many."]
-        else:
-            return found, searched, notes
+    if options.max_conditions or options.keep_all:
+        return *mine(
+            items, least, options.min_confidence, conditions, not options.keep_all, progress
+        ), []
+    found, searched, reached = mine_deepest(
+        items, least, options.min_confidence, conditions, _DEFAULT_MOST_SETS, progress
+    )
+    cut = f"Rules have at most {counted(reached, 'condition')}, since longer ones are too many."
+    return found, searched, [f"{cut} Set max_conditions to insist."] * (reached < conditions)
 
 
-def _least_rows(data: Dataset, min_support: float | None) -> Ints:
+def _least_rows(data: Dataset, options: TrainOptions) -> Ints:
     """Per class, the rows that a rule needs. By default a share of the class, however rare."""
-    if min_support is None:
-        within_class: Ints = np.ceil(data.class_counts * _DEFAULT_CLASS_SHARE).astype(np.int64)
-        return np.maximum(within_class, _DEFAULT_FEWEST_ROWS)
-    # In floats 0.07 * 100 exceeds 7, and 7 / 300 is a little off either way.
-    rows = math.ceil(Decimal(f"{min_support * data.rows:.12g}"))
-    return np.full(len(data.classes), max(rows, 1))
+    within, fewest = options.min_class_support or 0, rows_for(options.min_support or 0, data.rows)
+    if not (within or fewest):
+        within, fewest = _DEFAULT_CLASS_SHARE, _DEFAULT_FEWEST_ROWS
+    return np.array([max(rows_for(within, rows), fewest, 1) for rows in data.class_counts.tolist()])
 
 
 def _counts(rules: Found, data: Dataset) -> Counts[Any]:
@@ -100,6 +96,13 @@ def _counts(rules: Found, data: Dataset) -> Counts[Any]:
 
 
 def _filters(data: Dataset, items: Items, options: TrainOptions, searched: int) -> Iterator[Filter]:
+    if options.require:
+        tested = np.array([*(span.column for span in items.spans), -1])
+        columns = [_position(name, data) for name in options.require]
+        yield (
+            f"tests {listed(options.require)}",
+            lambda found: np.isin(tested[found.items], columns).sum(axis=1) == len(set(columns)),
+        )
     if (lift := options.min_lift) is not None:
         yield f"has a lift above min_lift {lift:g}", lambda found: _counts(found, data).lift > lift
     if (rate := options.max_false_positive_rate) is not None:
@@ -114,6 +117,13 @@ def _filters(data: Dataset, items: Items, options: TrainOptions, searched: int) 
                 found, _counts(found, data), items, searched, data.rows_per_unit
             ),
         )
+
+
+def _position(name: str, data: Dataset) -> int:
+    names = [scale.column.name for scale in data.scales]
+    if fold(name) not in map(fold, names):
+        raise InvalidInput(f"The required {shown(name)} is no predictor. {suggestion(name, names)}")
+    return [*map(fold, names)].index(fold(name))
 
 
 def _ranked(rules: Found, data: Dataset) -> Found:

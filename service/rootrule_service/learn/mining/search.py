@@ -60,6 +60,7 @@ def mine(
     max_conditions: int,
     improving: bool,
     progress: Progress,
+    most_steps: int = MOST_STEPS,
 ) -> tuple[Found, int]:
     """Returns the rules with tp >= least[class], and the number of sets with that support.
 
@@ -68,7 +69,7 @@ def mine(
     # In whole numbers, so that 7 of 10 meets 0.7.
     confidence = Fraction(min_confidence).limit_denominator(10**6)
     floor = np.array([confidence.numerator, confidence.denominator - confidence.numerator])
-    depths = min(max_conditions, len(set(items.columns.tolist())))
+    depths = min(max_conditions, len(set(items.families.tolist())))
     # Pages that are never written cost nothing.
     found = Found(
         np.empty((MOST_RULES + 1, depths), np.int32),
@@ -81,16 +82,36 @@ def mine(
         totals[_DEPTH] = 0 if stack.sizes[0] else -1
         while totals[_DEPTH] >= 0:
             span = items.class_starts[label : label + 2]
-            goal = (label, least[label], floor, improving)
-            _search(items.bits, items.columns, span, goal, stack, totals, found)
+            goal = (label, least[label], floor, improving, min(most_steps, _STEPS_PER_CALL))
+            _search(items.bits, items.families, span, goal, stack, totals, found)
             progress.report((label + stack.cursors[0] / stack.sizes[0]) / len(least))
-            if totals[_FOUND] > MOST_RULES or totals[_STEPS] > MOST_STEPS:
+            if totals[_FOUND] > MOST_RULES or totals[_STEPS] > most_steps:
                 what = f"over {MOST_RULES:,} rules" if totals[_FOUND] > MOST_RULES else "too long"
                 raise LimitExceeded(
                     f"The search for rules runs to {what}. Raise min_support or min_confidence, "
                     "lower max_conditions, or ignore some columns."
                 )
     return found.take(np.arange(totals[_FOUND])), int(totals[_FREQUENT])
+
+
+def mine_deepest(
+    items: Items,
+    least: Ints,
+    min_confidence: float,
+    max_conditions: int,
+    most_sets: int,
+    progress: Progress,
+) -> tuple[Found, int, int]:
+    """As `mine`, with the longest rules that take about `most_sets` tries; and that length."""
+    most_steps = min(most_sets * (items.bits.shape[1] // len(least) + _STEPS_PER_SET), MOST_STEPS)
+    found, searched = mine(items, least, min_confidence, 1, True, progress.part(0, 0))
+    for length in range(2, max_conditions + 1):
+        part = progress.part(0, 1 if length == max_conditions else 0)
+        try:
+            found, searched = mine(items, least, min_confidence, length, True, part, most_steps)
+        except LimitExceeded:
+            return found, searched, length - 1
+    return found, searched, max_conditions
 
 
 def _start(items: Items, label: int, least: int, depths: int) -> _Stack:
@@ -116,17 +137,17 @@ def _start(items: Items, label: int, least: int, depths: int) -> _Stack:
 @kernel
 def _search(
     bits: Words,
-    columns: Indices,
+    families: Indices,
     span: Ints,
-    goal: tuple[int, int, Ints, bool],
+    goal: tuple[int, int, Ints, bool, int],
     stack: _Stack,
     totals: Ints,
     found: Found,
 ) -> None:
     """Carries the search on for about a second, so that it can be cancelled in between."""
-    label, least, floor, improving = goal
+    label, least, floor, improving, steps = goal
     start, end = span[0], span[1]
-    depth, pause = totals[_DEPTH], totals[_STEPS] + _STEPS_PER_CALL
+    depth, pause = totals[_DEPTH], totals[_STEPS] + steps
     while depth >= 0 and totals[_STEPS] < pause and totals[_FOUND] <= MOST_RULES:
         place = stack.cursors[depth]
         if place == stack.sizes[depth]:
@@ -153,7 +174,7 @@ def _search(
         _intersect(stack.rows[depth, start:end], bits[item, start:end], rows)
         size = 0
         for other in stack.candidates[depth, place + 1 : stack.sizes[depth]]:
-            if columns[other] != columns[item]:
+            if families[other] != families[item]:
                 hits = _count_shared(rows, bits[other, start:end])
                 totals[_STEPS] += end - start + _STEPS_PER_SET
                 stack.candidates[depth + 1, size], stack.hits[depth + 1, size] = other, hits

@@ -12,7 +12,7 @@ from rootrule_service.kernels import kernel
 from rootrule_service.learn.mining.coverage import count_rules
 from rootrule_service.learn.mining.items import Items
 from rootrule_service.learn.mining.search import Found
-from rootrule_service.learn.mining.subrules import sub_rules
+from rootrule_service.learn.mining.subrules import sub_rules, wider_rules
 
 _FALSE_FINDING_RATE = 0.05
 _SMALL_EXPECTED_COUNT = 100
@@ -61,9 +61,9 @@ def _log_ways(chosen: int, left: int) -> float:
 def is_significant(
     rules: Found, table: Counts[Any], items: Items, searched: int, rows_per_unit: float
 ) -> Flags:
-    """Whether each rule beats the base rate, its listed sub-rules, and itself less any condition.
+    """Whether each rule beats the base rate, its listed simpler forms, and itself less a condition.
 
-    The first two tests pay for the whole search, and the last for the choice of one condition.
+    The base rate and sub-rules pay for the whole search, the others for one condition's choice.
     """
     level = _FALSE_FINDING_RATE / searched
     improves = np.ones(len(rules.tp), np.bool_)
@@ -77,11 +77,14 @@ def is_significant(
     for chosen, simpler in sub_rules(rules, improves):
         compare(chosen, rules.tp[simpler], rules.fp[simpler], level)
     improves &= is_enriched(table, level, rows_per_unit)
+    per_condition = _FALSE_FINDING_RATE / len(items.spans)
+    for chosen, wider in wider_rules(rules, improves, items):
+        compare(chosen, rules.tp[wider], rules.fp[wider], per_condition)
     lengths = (rules.items >= 0).sum(axis=1)
     for place in range(lengths.max(initial=0)):
         chosen = np.flatnonzero(improves & (lengths > max(place, 1)))
         shorter = rules.items[chosen]
         shorter[:, place] = -1
         counts = count_rules(items, shorter, rules.labels[chosen])
-        compare(chosen, *counts, _FALSE_FINDING_RATE / len(items.conditions))
+        compare(chosen, *counts, per_condition)
     return improves

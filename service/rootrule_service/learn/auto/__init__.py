@@ -1,0 +1,1 @@
+"""The `auto` method: a few weighted rules, drawn from trees and association rules."""

@@ -1,0 +1,152 @@
+"""Rules while they are searched for: tests on codes, over a sample in a fixed order."""
+
+import math
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rootrule_service.arrays import Codes, Flags, Ints
+from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.hashing import mixed
+
+FEWEST_COVERED = 3
+
+_BINS = 32
+_MOST_ROWS, _FEWEST_ROWS = 30_000, 5_000
+_MOST_CELLS = 3_000_000
+_KEPT_COVERS = 2048
+
+
+class Test(NamedTuple):
+    """One threshold, as the codes first to last; or some categories. Code 0 alone is "missing"."""
+
+    column: int
+    first: int = 0
+    last: int = 0
+    categories: tuple[int, ...] = ()
+
+    @property
+    def is_threshold(self) -> bool:
+        return self.last > 0
+
+    def passes(self, data: Dataset) -> Flags:
+        codes: Codes = data.codes[self.column]
+        if not self.categories:
+            return (self.first <= codes) & (codes <= self.last)
+        admitted = np.zeros(data.sizes[self.column], np.bool_)
+        admitted[list(self.categories)] = True
+        return admitted[codes]
+
+
+Clause = tuple[Test, ...]
+"""Sorted, so that equal ones compare equal."""
+
+
+def clause_of(*tests: Test) -> Clause:
+    """Keeps only the narrowest of the tests that bound one column in the same way."""
+    kept: dict[tuple[int, bool], Test] = {}
+    for test in tests:
+        other = kept.get(key := (test.column, test.first > 1), test)
+        shared = tuple(code for code in test.categories if code in other.categories)
+        kept[key] = Test(
+            test.column, max(test.first, other.first), min(test.last, other.last), shared
+        )
+    return tuple(sorted(kept.values()))
+
+
+def columns_of(clause: Clause) -> set[int]:
+    return {test.column for test in clause}
+
+
+class Sample:
+    """The rows that the search sees, ordered by content so that no sum depends on the table's."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data = data.take(chosen_rows(data))
+        self.rows = self.data.rows
+        self.unit = self.data.rows_per_unit
+        self.passes = lru_cache(_KEPT_COVERS)(partial(Test.passes, data=self.data))
+
+    def cover(self, clause: Clause) -> Flags:
+        rows = np.ones(self.rows, np.bool_)
+        for test in clause:
+            rows &= self.passes(test)
+        return rows
+
+    @cached_property
+    def bin_ends(self) -> list[Ints]:
+        """Per column, the last code of each bin. Bin 0 is "missing", and categories keep theirs."""
+        ends = []
+        for codes, scale in zip(self.data.codes, self.data.scales, strict=True):
+            below = np.bincount(codes, minlength=scale.size)[1:].cumsum()
+            marks = np.arange(scale.size)
+            if scale.is_ordered and scale.size > _BINS:
+                # Bins narrow toward the tails, where rare faults are.
+                shares = (1 - np.cos(np.linspace(0, np.pi, _BINS)[1:-1])) / 2
+                inner = below.searchsorted(shares * below[-1]) + 1
+                marks = np.unique([0, 1, *inner, scale.size - 1])
+            ends.append(marks)
+        return ends
+
+    @cached_property
+    def bins(self) -> Codes:
+        """[row, column]"""
+        bins = np.empty(self.data.codes.shape, np.uint16)
+        for column, ends in enumerate(self.bin_ends):
+            bins[column] = ends.searchsorted(np.arange(ends[-1] + 1))[self.data.codes[column]]
+        return np.ascontiguousarray(bins.T)
+
+    @cached_property
+    def choices(self) -> Ints:
+        """Per column, the values that occur."""
+        return np.array([np.count_nonzero(np.bincount(codes)[1:]) for codes in self.data.codes])
+
+    def surprise(self, test: Test) -> float:
+        """The logarithm of how many tests like this one there were to choose from."""
+        return surprise(len(self.choices), int(self.choices[test.column]), len(test.categories))
+
+    def opposite(self, test: Test) -> Test | None:
+        """The test that the other values pass, if there is one."""
+        top = int(self.data.sizes[test.column]) - 1
+        if test.categories:
+            others = tuple(code for code in range(1, top + 1) if code not in test.categories)
+            return Test(test.column, categories=others) if others else None
+        if not test.is_threshold:
+            return None
+        if test.first > 1:
+            return Test(test.column, 1, test.first - 1)
+        return Test(test.column, test.last + 1, top)
+
+
+def surprise(columns: int, values: int, categories: int) -> float:
+    """Of choosing a column, and that many of its categories; or with none, a threshold and side.
+
+    Neighbouring thresholds pick nearly the same rows, so many count as few.
+    """
+    if not categories:
+        return math.log(columns * (2 + 4 * math.log(max(values - 1, 1))))
+    ways = math.lgamma(values + 1) - math.lgamma(categories + 1)
+    return math.log(columns) + ways - math.lgamma(max(values - categories, 0) + 1)
+
+
+def chosen_rows(data: Dataset, most: int = _MOST_ROWS) -> Ints:
+    """Of a large table, the same number from each class, or all of a class that has fewer."""
+    widest = max(len(data.scales), len(data.classes))
+    most = min(max(_MOST_CELLS // widest, _FEWEST_ROWS), most)
+    if data.rows <= most:
+        return np.argsort(data.hashes, kind="stable")
+    quota, room = 0, most
+    for left, count in enumerate(np.sort(data.class_counts).tolist(), -len(data.classes)):
+        quota = min(count, room // -left)
+        room -= quota
+    chosen = []
+    for label in range(len(data.classes)):
+        rows = np.flatnonzero(data.labels == label)
+        # Copies of a row share its hash, so they are numbered to be drawn one by one.
+        rows = rows[np.argsort(data.hashes[rows])]
+        hashes = data.hashes[rows]
+        draws = mixed(hashes + (np.arange(len(rows)) - hashes.searchsorted(hashes)).astype("u8"))
+        chosen.append(rows[np.argsort(draws)[:quota]])
+    rows = np.concatenate(chosen)
+    return rows[np.argsort(data.hashes[rows], kind="stable")]

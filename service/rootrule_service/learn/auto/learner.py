@@ -1,0 +1,79 @@
+"""The `auto` method: from candidates to a short list of weighted rules."""
+
+from dataclasses import replace
+
+from rootrule.options import TrainOptions
+from rootrule.rule_set import RuleSet
+from rootrule.rules import AnyRule
+from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.target import normal_class
+from rootrule_service.learn.auto.candidates import candidates
+from rootrule_service.learn.auto.chosen import Chosen
+from rootrule_service.learn.auto.clauses import Clause, Sample
+from rootrule_service.learn.auto.noise import has_signal
+from rootrule_service.learn.auto.pairs import paying_pairs, with_pairs
+from rootrule_service.learn.auto.stance import (
+    GENEROUS,
+    LENIENT,
+    STRICT,
+    Stance,
+    better_stance,
+    related_columns,
+    target_of,
+)
+from rootrule_service.learn.auto.weights import fit
+from rootrule_service.learn.auto.wording import Premise
+from rootrule_service.learn.auto.writing import additive_rule_set, counted_rule
+from rootrule_service.progress import Progress
+
+_MOST_RULES = 30
+_PASSES = 2
+
+NOTHING_FOUND = (
+    "No rule was found: nothing in these columns predicts the target better than chance would, "
+    "given how many rules were tried."
+)
+
+
+def learn_auto(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
+    assert options.max_conditions is not None
+    offered = data.schema.columns
+    # Capped values are not those that diagnosis would work with.
+    if options.find_pairs and options.outliers != "cap":
+        data = with_pairs(data, paying_pairs(data, options.max_conditions, progress.part(0, 0.2)))
+    origins, stance = _search(Sample(data), options, progress.part(0.2, 0.95))
+
+    premises = {clause: Premise(clause, data) for clause in origins}
+    covers = [premise.rows for premise in premises.values()]
+    target = target_of(data, stance.final_ridge)
+    chosen = Chosen(list(origins), covers, fit(covers, target)).holding()
+    rules: list[AnyRule] = []
+    for at, clause in enumerate(chosen.clauses):
+        premise, label = premises[clause], chosen.outcome(at) or 0
+        rule = counted_rule(premise.conditions, premise.rows, label, target, data.classes)
+        rules.append(replace(rule, origin=origins[clause], alternatives=premise.alternatives()))
+
+    named = {test.column for rule in rules for test in rule.conditions}
+    named |= {other.condition.column for rule in rules for other in rule.alternatives}
+    pairs = [column for column in data.schema.columns[len(offered) :] if column.name in named]
+    rule_set = additive_rule_set(replace(data.schema, columns=offered + pairs), rules, chosen.fit)
+    return rule_set if rules else replace(rule_set, notes=[NOTHING_FOUND])
+
+
+def _search(
+    sample: Sample, options: TrainOptions, progress: Progress
+) -> tuple[dict[Clause, str], Stance]:
+    """The clauses, each with its origin, and the stance that chose them."""
+    assert options.max_conditions is not None
+    data, length, most = sample.data, options.max_conditions, options.max_rules or _MOST_RULES
+    if not data.scales or not has_signal(sample, length, progress.part(0, 0.05)):
+        return {}, STRICT
+    related, lenient = related_columns(data), GENEROUS if options.max_rules else LENIENT
+    stance = better_stance(data, related, lenient, length, progress.part(0.05, 0.3))
+    drawn = candidates(data, length, progress.part(0.3, 0.45))
+    selector = stance.selector(sample, length, related, drawn)
+    chosen = selector.select(most, _PASSES, progress.part(0.45, 1))
+    normal = normal_class(data.classes, data.class_counts)
+    if len(data.classes) == 2 and normal is not None:
+        chosen = selector.for_the_fault(chosen, normal, most)
+    return {clause: selector.pool.origins[clause] for clause in chosen.clauses}, stance

@@ -1,0 +1,85 @@
+"""How readily the search takes a rule: strictly, or leniently where that pays on held-out rows.
+
+A few sharp causes among many idle columns call for the first. Many weak influences call for
+the second, with each weight held back.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootrule.options import TrainOptions
+from rootrule_service.arrays import Flags
+from rootrule_service.data.dataset import Dataset
+from rootrule_service.learn.auto.chosen import Chosen
+from rootrule_service.learn.auto.clauses import Clause, Sample
+from rootrule_service.learn.auto.refining import Refiner
+from rootrule_service.learn.auto.selection import Selector
+from rootrule_service.learn.auto.weights import LEAST_RIDGE, Target
+from rootrule_service.learn.folds import assign_folds
+from rootrule_service.learn.screening import significant_columns
+from rootrule_service.progress import Progress
+
+_RELATED_PRICE = 0.5
+_FEWEST_ROWS_OF_A_CLASS = 5
+_MOST_TRIAL_ROWS = 6000
+_TRIAL_RULES = 10
+
+
+@dataclass(frozen=True)
+class Stance:
+    price: float
+    """Of a test's surprise. A column that is related to the target on its own pays half."""
+    share: float
+    """Of the loss that is left, what a rule must save beyond its price."""
+    search_ridge: float
+    final_ridge: float
+
+    def selector(
+        self, sample: Sample, max_conditions: int, related: Flags, origins: dict[Clause, str]
+    ) -> Selector:
+        prices = self.price * np.where(related, _RELATED_PRICE, 1)
+        target = target_of(sample.data, self.search_ridge)
+        return Selector(Refiner(sample, max_conditions, prices), target, origins, self.share)
+
+
+STRICT = Stance(1, 0.008, LEAST_RIDGE, 1)
+LENIENT = Stance(0.2, 0.008, 5, 1)
+GENEROUS = Stance(0.15, 0, 8, 3)
+"""With `max_rules`, the user has said how much they will read."""
+
+
+def target_of(data: Dataset, most_ridge: float) -> Target:
+    """A firm ridge would leave a rare class without a say."""
+    counts = data.class_counts
+    rarest = counts[counts >= _FEWEST_ROWS_OF_A_CLASS].min(initial=data.rows)
+    return Target.of(data, float(np.clip(rarest / 10, LEAST_RIDGE, most_ridge)))
+
+
+def related_columns(data: Dataset) -> Flags:
+    related = np.zeros(len(data.scales), np.bool_)
+    related[significant_columns(data, TrainOptions("", significance=0.05))] = True
+    return related
+
+
+def better_stance(
+    data: Dataset, related: Flags, lenient: Stance, max_conditions: int, progress: Progress
+) -> Stance:
+    """Tries both on each half of the rows. On a large table, real rules can pay the full price."""
+    half_of = assign_folds(data, 2)
+    if data.rows > _MOST_TRIAL_ROWS or not half_of.any():
+        return STRICT
+    savings = np.empty(data.rows)
+    for half in progress.each(range(2)):
+        known = Sample(data.take(np.flatnonzero(half_of != half)))
+        held, own = np.flatnonzero(half_of == half), related_columns(known.data)
+        trials: list[Chosen] = [
+            stance.selector(known, max_conditions, own, {}).select(
+                _TRIAL_RULES, 1, progress.part(0, 0)
+            )
+            for stance in (STRICT, lenient)
+        ]
+        savings[held] = np.subtract(*(trial.losses(data.take(held)) for trial in trials))
+    error = savings.std() * np.sqrt(data.rows_per_unit / data.rows)
+    # The more columns are related to the target, the likelier are many weak influences.
+    return lenient if savings.mean() > 4 * (0.5 - related.mean()) * error else STRICT

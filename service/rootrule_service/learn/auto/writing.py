@@ -1,0 +1,72 @@
+"""Writes counted rules and their fitted weights as an additive rule set."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rootrule.measures import Spread
+from rootrule.rule_set import Combiner, RuleSet
+from rootrule.rules import AnyRule, Condition, NumericRule, Rule
+from rootrule.schema import Schema
+from rootrule_service.arrays import Flags, Floats, Ints
+from rootrule_service.learn.auto.weights import Fit, Target
+
+
+def counted_rule(
+    conditions: tuple[Condition, ...], rows: Flags, label: int, target: Target, classes: list[str]
+) -> AnyRule:
+    if target.classes == 1:
+        inside, outside = (_spread(target.values[side]) for side in (rows, ~rows))
+        return NumericRule(conditions, inside.mean, inside, outside)
+    tn, fn, fp, tp = np.bincount(2 * rows + (target.values == label), minlength=4).tolist()
+    return Rule(tp, fp, fn, tn, conditions, classes[label])
+
+
+def additive_rule_set(schema: Schema, rules: list[AnyRule], fit: Fit) -> RuleSet:
+    """`fit` has the rules' weights in their order. They are listed with the strongest first."""
+    target, weights = fit.target, fit.weights
+    if target.classes == 1:
+        default, ceilings = list(_spread(target.values)), [1.0]
+    else:
+        counts = np.bincount(target.values.astype(np.int64), minlength=target.classes)
+        default, ceilings = counts.astype(float).tolist(), _ceilings(fit)
+        # Only differences count. Seen from the average class, a rule's own has a positive weight.
+        weights = (weights - weights @ counts[:, None] / counts.sum()).round(6)
+    base, *own = ([_short(weight) for weight in row] for row in weights.tolist())
+    weighted = [replace(rule, weights=tuple(row)) for rule, row in zip(rules, own, strict=True)]
+    weighted.sort(key=lambda rule: (-_strength(rule), rule.text))
+    return RuleSet(schema, Combiner.ADDITIVE, weighted, default, base=base, ceilings=ceilings)
+
+
+def _ceilings(fit: Fit) -> list[float]:
+    """Per class, how often the surest answers were right. Stacked weights would claim more."""
+    classes, patterns = fit.target.classes, len(fit.forecasts)
+    cells = fit.pattern_of * classes + fit.target.values.astype(np.int64)
+    counts = (
+        np.bincount(cells, minlength=patterns * classes).reshape(patterns, -1) / fit.target.unit
+    )
+    ceilings = []
+    for label in range(classes):
+        surest = counts[np.argsort(-fit.forecasts[:, label].round(9), kind="stable")].cumsum(axis=0)
+        ceilings.append(
+            _short(((surest[:, label] + 1) / (surest.sum(axis=1) + 2)).max(initial=0.5))
+        )
+    return ceilings
+
+
+def _strength(rule: AnyRule) -> float:
+    if isinstance(rule, Rule):
+        return rule.chi_square
+    return rule.effect**2 * rule.support * (1 - rule.support)
+
+
+def _spread(values: Floats | Ints) -> Spread:
+    # Sorted, so that the sums don't depend on the order of the rows.
+    values = np.sort(values).astype(np.float64)
+    return Spread(
+        len(values), *((float(values.mean()), float(values.std())) if len(values) else (0, 0))
+    )
+
+
+def _short(number: float) -> float:
+    return float(f"{number:.9g}") + 0.0
