@@ -24,6 +24,8 @@ class Source:
     """The time column with its range, when there was one."""
     stored_at: datetime | None = None
     """When its tree was first stored. Set once it is part of a merged tree."""
+    schema: Schema | None = None
+    """What it alone saw, so that retiring it takes its values and ranges along. Set then too."""
 
 
 class Contender(NamedTuple):
@@ -41,7 +43,7 @@ class Evidence(NamedTuple):
     whole: Weights
     """Of the rows that meet every condition on the way."""
     is_leaf: bool = False
-    """Whether the node is a reported leaf of this training set's tree."""
+    """Whether the node is a leaf of this training set's tree."""
     ranking: tuple[Contender, ...] = ()
     """The column of its split, and then the runners-up."""
 
@@ -56,7 +58,7 @@ class Node(NamedTuple):
     option: int = 0
     """Which of the parent's splits this is a branch of. Only a merged tree has more than one."""
     rule: int | None = None
-    """Where some training set has a reported leaf, its position in the rule set's rules."""
+    """If it is a leaf that is reported, its position in the rule set's rules."""
 
     @classmethod
     def of(

@@ -68,14 +68,19 @@ def test_a_merged_tree(rr, train, name, seed, vote):
     for record in complete:
         verdict = matcher.diagnose(record)
         fired = [at for at, rule in enumerate(rule_set.rules) if reference.fires(rule, record)]
-        assert (verdict.status, sorted(verdict.fired)) == ("MATCHED", fired)
         outcome = verdict.candidates[0].outcome
+        backed = outcome in [rule_set.rules[at].outcome for at in fired]
+        assert (verdict.status, sorted(verdict.fired)) == (
+            "MATCHED" if backed else "DEFAULT",
+            fired,
+        )
         if vote == "strong":
             deciding = rule_set.rules[verdict.fired[0]]
             best = max(rule_set.rules[at].confidence_bound for at in fired)
             assert (deciding.confidence_bound, deciding.outcome) == (pytest.approx(best), outcome)
         else:
-            counts = np.sum([node.weights for node in rule_set.tree if node.rule in fired], axis=0)
+            nodes = [node for node in rule_set.tree if node.rule in fired]
+            counts = np.sum([e.whole for n in nodes for e in n.evidence if e.is_leaf], axis=0)
             # Smoothing moves each leaf's count by less than a row.
             assert counts[matcher.classes.index(outcome)] > counts.max() - len(fired)
 

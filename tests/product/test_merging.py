@@ -37,6 +37,8 @@ def test_equal_tests_add_their_counts(train, merge):
 
 
 BY_TOOL = repeated("tool y", (30, "A", "bad"), (10, "A", "good"), (40, "B", "good"))
+GOOD_BAD = ("good", "bad")
+GOOD_SITE = [(495, "good"), (5, "bad")]
 BY_SHIFT = repeated("shift y", (12, "day", "good"), (12, "night", "bad"))
 
 
@@ -163,3 +165,78 @@ def test_a_new_period_is_read_as_its_parent_was(train):
     )
     assert second.schema.target.cut == first.schema.target.cut
     assert counts(second)["tool = 8 → high"] == (18, 0)
+
+
+def test_a_tree_that_never_split_still_votes(rr, train, merge):
+    quiet = train(repeated("shift y", *[(n, s, y) for s in ("day", "night") for n, y in GOOD_SITE]))
+    merged = merge(train(BY_SHIFT), quiet)
+    answer = rr.diagnose(merged.ref, {"shift": "night"})
+    assert (quiet.rules, answer.status, answer.outcome) == ([], "DEFAULT", "good")
+
+
+def test_a_training_set_votes_once_however_many_trees_it_gave(rr, train, merge):
+    table = repeated("tool line y", (20, "A", "L1", "bad"), (20, "B", "L2", "good"))
+    other = train(repeated("shift y", (30, "day", "good"), (30, "night", "bad")))
+    merged = merge(train(table, ignore=["tool"]), train(table, ignore=["line"]), other)
+    answer = rr.diagnose(merged.ref, {"tool": "A", "line": "L1", "shift": "day"})
+    assert (answer.outcome, answer.probability) == ("good", pytest.approx(0.6, abs=0.02))
+
+
+def test_purity_is_judged_on_the_added_counts(train, merge):
+    sites = [
+        repeated("tool y", (20, "A", a), (20, "B", "good"), (20, "C", "bad")) for a in GOOD_BAD
+    ]
+    merged = merge(*(train(site, min_purity=0.8) for site in sites))
+    assert counts(merged) == {"tool = B → good": (40, 0), "tool = C → bad": (40, 0)}
+
+
+def test_validation_weighs_the_classes_and_spares_unseen_tools(train, merge):
+    weighed = {"class_weights": {"bad": 10}}
+    rare = repeated("tool y", (30, "A", "bad"), (70, "A", "good"), (100, "B", "good"))
+    calm = repeated("shift y", (50, "day", "good"), (5, "night", "bad"))
+    trees = train(rare, **weighed), train(calm, **weighed)
+    validation = pd.concat([rare.assign(shift="day"), calm[-1:].assign(tool="B")])
+    assert "tool = A → bad" in counts(merge(*trees, validation=validation))
+    elsewhere = train(repeated("line y", (50, "L1", "good"), (5, "L9", "bad")), **weighed)
+    pruned = merge(*trees, elsewhere, validation=validation.assign(line="L1"))
+    assert "line = L9 → bad" in counts(pruned)
+
+
+def test_a_period_may_lack_a_column_or_a_class(train):
+    january = month(1).assign(code=lambda table: table.y)
+    tree = train(january, ignore=["code"], class_weights={"bad": 2})
+    tree = train(month(2).assign(y="good"), merge_into=tree.ref, folds=2)
+    tree = train(month(3).assign(code=january.code), merge_into=tree.ref)
+    assert (len(tree.sources), tree.provenance.options.ignore) == (3, ["code"])
+    assert "code" not in [column.name for column in tree.fields]
+    with pytest.raises(rootrule.InvalidInput, match="'bda', which is no class"):
+        train(month(4), merge_into=tree.ref, class_weights={"bda": 2})
+
+
+def test_a_retired_period_takes_its_tools_along(rr, train):
+    tree = train(month(1).replace({"tool": {"C": "OLD"}}))
+    tree = train(month(2), merge_into=tree.ref)
+    assert rr.diagnose(tree.ref, {"tool": "OLD", "heat": 20}).notes == []
+    tree = train(month(3), merge_into=tree.ref, keep_periods=2)
+    assert rr.diagnose(tree.ref, {"tool": "OLD", "heat": 20}).status == "INCOMPLETE"
+
+
+def test_rows_that_the_tree_may_have_learned_from_are_not_scored(train):
+    tree = train(pd.concat([month(1), month(2)]))
+    merged = train(pd.concat([month(2), month(3)]), merge_into=tree.ref, folds=3)
+    assert merged.cross_validation.rows == len(month(3))
+
+
+def test_a_marker_that_is_a_reading_elsewhere_is_refused(train, merge):
+    marked = train(tool_faults(), missing={"heat": [10]})
+    with pytest.raises(rootrule.InvalidInput, match=r"'10' means missing in .* but not in"):
+        merge(marked, train(tool_faults("A")))
+    assert merge(train(tool_faults(), missing=[-999]), train(tool_faults("A"))).rules
+
+
+def test_trees_on_derived_columns_merge(rr, train):
+    options = {"derive": ["rise = heat - base"], "ignore": ["heat", "base"]}
+    tree = train(month(1).assign(base=5), **options)
+    tree = train(month(2).assign(base=5), merge_into=tree.ref)
+    answer = rr.diagnose(tree.ref, {"tool": "A", "heat": 39, "base": 5})
+    assert (answer.status, answer.rules[0].conditions[-1].text) == ("MATCHED", "rise > 30")

@@ -94,3 +94,30 @@ def test_training_keeps_the_significant_columns(rr, train):
     rule_set = train(table, screen=True, prune=False)
     assert {column.name for column in rule_set.fields} == significant < set(table) - {"y"}
     assert f"Screening kept {len(significant)} of 6" in " ".join(rule_set.notes)
+
+
+def test_many_tools_and_a_rare_class_are_rarely_a_finding(rr):
+    def smallest_q(seed):
+        random = np.random.default_rng(seed)
+        tools = random.zipf(1.6, (400, 100)) % 30
+        table = pd.DataFrame(np.char.add("T", tools.astype(str))).add_prefix("step")
+        return rr.screen(table.assign(y=["bad"] * 6 + ["good"] * 394), target="y").q_value[0]
+
+    assert sum(smallest_q(seed) <= 0.05 for seed in range(10)) <= 1
+
+
+def test_lots_that_differ_in_the_kind_of_fault_are_told_apart(rr):
+    wafers = [
+        (lot, tool, "good" if wafer > 1 else {"A": "crack", "B": "stain"}[tool])
+        for lot, tool in enumerate("AB" * 20)
+        for wafer in range(5)
+    ]
+    table = pd.DataFrame(wafers, columns=["lot", "tool", "y"])
+    assert rr.screen(table, target="y", group="lot").q_value[0] < 1e-6
+
+
+def test_not_being_applicable_can_be_the_finding(rr, train):
+    table = pd.DataFrame({"x": [*np.arange(60) / 7, *["skip"] * 30]}).astype(str)
+    table["y"] = np.where(table.x == "skip", "bad", "good")
+    assert rr.screen(table, target="y", not_applicable=["skip"]).q_value[0] < 1e-6
+    assert train(table, not_applicable=["skip"], screen=True).rules

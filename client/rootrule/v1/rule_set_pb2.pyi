@@ -628,7 +628,7 @@ class Node(google.protobuf.message.Message):
     option: builtins.int
     """Which of the parent's splits this is a branch of. Only a merged tree has more than one."""
     rule: builtins.int
-    """Where some training set has a reported leaf, a position in RuleSet.rules."""
+    """If it is a leaf that is reported, a position in RuleSet.rules."""
     @property
     def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Evidence]:
         """Of each training set that has this node."""
@@ -667,7 +667,7 @@ class Evidence(google.protobuf.message.Message):
     source: builtins.int
     """A position in RuleSet.sources."""
     is_leaf: builtins.bool
-    """Whether the node is a reported leaf of this training set's tree."""
+    """Whether the node is a leaf of this training set's tree."""
     @property
     def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Rows per class; or a numeric target's count, mean and deviation. A row with a missing
@@ -726,6 +726,7 @@ class Source(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     PERIOD_FIELD_NUMBER: builtins.int
     STORED_AT_FIELD_NUMBER: builtins.int
+    SCHEMA_FIELD_NUMBER: builtins.int
     fingerprint: builtins.str
     """As in Provenance."""
     rows: builtins.int
@@ -737,6 +738,10 @@ class Source(google.protobuf.message.Message):
     def stored_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When its tree was first stored. Set once it is part of a merged tree."""
 
+    @property
+    def schema(self) -> global___Schema:
+        """What it alone saw, so that retiring it takes its values and ranges along. Set then too."""
+
     def __init__(
         self,
         *,
@@ -744,9 +749,10 @@ class Source(google.protobuf.message.Message):
         rows: builtins.int = ...,
         period: global___Column | None = ...,
         stored_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        schema: global___Schema | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["period", b"period", "stored_at", b"stored_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "period", b"period", "rows", b"rows", "stored_at", b"stored_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["period", b"period", "schema", b"schema", "stored_at", b"stored_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "period", b"period", "rows", b"rows", "schema", b"schema", "stored_at", b"stored_at"]) -> None: ...
 
 global___Source = Source
 

@@ -56,13 +56,14 @@ def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepar
         group, time = group and group.take(rows), time and time.take(rows)
     if len(rows) < table.rows or target.column.cut is not None:
         target = target.take(rows)
-    check_learnable(target)
+    if not (options.merge_into and target.column.is_flag):
+        check_learnable(target)
     for typed in predictors:
         if typed.is_constant and not (typed.column.is_flag and is_flag(typed)):
             reasons[typed.column.name] = Reason.CONSTANT
     predictors = [typed for typed in predictors if typed.column.name not in reasons]
     if options.outliers == "cap":
-        target, *predictors = _capped([target, *predictors], notes)
+        predictors = _capped(predictors, notes)
 
     if table.unnamed:
         notes.append(f"Set aside {counted(table.unnamed, 'column')} with no name.")

@@ -13,7 +13,7 @@ from scipy import special
 from rootrule.errors import InvalidInput
 from rootrule.options import TrainOptions
 from rootrule.schema import ColumnType
-from rootrule_service.arrays import Floats, Ints
+from rootrule_service.arrays import Flags, Floats, Ints
 from rootrule_service.data.cells import NOT_APPLICABLE
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.prepare import prepare
@@ -27,6 +27,8 @@ class Variable:
     """Per row: 0 where missing, and otherwise rising with the value."""
     values: Floats | None
     """Per code. None for categories, which have no order."""
+    applies: "Variable | None" = None
+    """For a number that is sometimes not applicable, whether it is."""
 
     @classmethod
     def of_numbers(cls, numbers: Floats) -> "Variable":
@@ -39,7 +41,7 @@ class Variable:
     @classmethod
     def of_typed(cls, typed: TypedColumn) -> "Variable":
         if not typed.column.is_discrete:
-            return cls.of_numbers(typed.numbers)
+            return cls.of_numbers(typed.numbers)._with_marker(typed.values == NOT_APPLICABLE)
         codes = typed.values.astype(np.int64)
         if typed.is_constant:
             return cls(np.where(codes, 1, 2), None)
@@ -51,9 +53,14 @@ class Variable:
         scale, codes = data.scales[column], data.codes[column].astype(np.int64)
         if scale.highest is None:
             return cls(codes, np.arange(float(scale.size)) if scale.is_ordered else None)
-        if scale.highest[0] == NOT_APPLICABLE:
-            codes[codes == 1] = 0
-        return cls(codes, np.append(np.nan, scale.highest))
+        marked = (codes == 1) & (scale.highest[0] == NOT_APPLICABLE)
+        codes[marked] = 0
+        return cls(codes, np.append(np.nan, scale.highest))._with_marker(marked)
+
+    def _with_marker(self, marked: Flags) -> "Variable":
+        if not marked.any():
+            return self
+        return replace(self, applies=Variable(np.where(marked, 1, 2 * (self.codes > 0)), None))
 
     @cached_property
     def counts(self) -> Ints:
@@ -128,22 +135,31 @@ def _test_all(
 
     Any other is tested on the rows, as if there were only as many as the groups are worth.
     """
-    parametric = bool(options.parametric)
-    if groups is None:
-        return [_test(column, target, parametric) for column in columns]
-    groups = np.unique(groups, return_inverse=True)[1]
-    if not groups.any():
-        raise InvalidInput("All rows are of one group, so nothing can be tested. Choose another.")
-    per_group = _per_group(target, groups) or _summary(target, groups)
-    results = []
-    for column in columns:
+    parametric, per_group = bool(options.parametric), []
+    if groups is not None:
+        groups = np.unique(groups, return_inverse=True)[1]
+        if not groups.any():
+            raise InvalidInput(
+                "All rows are of one group, so nothing can be tested. Choose another."
+            )
+        whole = _per_group(target, groups)
+        per_group = [whole] if whole else _summaries(target, groups)
+
+    def tests(column: Variable) -> list[Result]:
+        if groups is None:
+            return [_test(column, target, parametric)]
         if collapsed := _per_group(column, groups):
-            results.append(_test(collapsed, per_group, parametric, exact_below=5))
-        else:
-            sizes = np.bincount(groups[column.codes > 0])
-            worth = sizes.sum() / (sizes**2).sum()
-            results.append(_test(column, target, parametric, worth=worth))
-    return results
+            return [_test(collapsed, each, parametric, exact_below=5) for each in per_group]
+        sizes = np.bincount(groups[column.codes > 0])
+        return [_test(column, target, parametric, worth=sizes.sum() / (sizes**2).sum())]
+
+    return [_best(tests(each) + (tests(each.applies) if each.applies else [])) for each in columns]
+
+
+def _best(results: list[Result]) -> Result:
+    """Its p-value pays for the choice."""
+    best = min(results, key=lambda result: result.p_value)
+    return best._replace(p_value=min(best.p_value * len(results), 1.0))
 
 
 def _per_group(variable: Variable, groups: Ints) -> Variable | None:
@@ -154,15 +170,17 @@ def _per_group(variable: Variable, groups: Ints) -> Variable | None:
     return replace(variable, codes=codes) if agrees.all() else None
 
 
-def _summary(target: Variable, groups: Ints) -> Variable:
-    """Each group's mean; of classes, its share of rows that are not of the commonest."""
-    if target.values is None:
-        values = (target.codes != target.counts.argmax()).astype(np.float64)
-    else:
+def _summaries(target: Variable, groups: Ints) -> list[Variable]:
+    """Each group's mean, or its share of each class. Of two classes, the rarer will do."""
+    sizes = np.bincount(groups)
+    if target.values is not None:
         values = target.values[target.codes]
-    # Sorted, so that equal groups get equal sums whatever the order of their rows.
-    order = np.argsort(values)
-    return Variable.of_numbers(np.bincount(groups[order], values[order]) / np.bincount(groups))
+        # Sorted, so that equal groups get equal sums whatever the order of their rows.
+        order = np.argsort(values)
+        return [Variable.of_numbers(np.bincount(groups[order], values[order]) / sizes)]
+    classes = np.flatnonzero(target.counts)
+    classes = classes if len(classes) > 2 else classes[classes != target.counts.argmax()]
+    return [Variable.of_numbers(np.bincount(groups, target.codes == c) / sizes) for c in classes]
 
 
 def _test(
@@ -200,8 +218,19 @@ def _independence(x: Variable, y: Variable, worth: float, exact_below: float) ->
         corner = np.count_nonzero((x.codes == x.codes.min()) & (y.codes == y.codes.min()))
         table = [[corner, across[0] - corner], [down[0] - corner, across[1] - down[0] + corner]]
         test, p_value = "fisher", float(fisher_exact(np.array(table)).pvalue)
+    elif across.min() * down.min() * worth < rows and _is_sparse(across, down, worth):
+        # A lone row in a nearly empty cell makes Pearson's statistic large, but not this one.
+        likelihood_ratio = 2 * worth * float(counts @ np.log(counts * rows / margins))
+        if (cautious := float(special.chdtrc(freedom, max(likelihood_ratio, 0)))) > p_value:
+            test, statistic, p_value = "g-test", likelihood_ratio, cautious
     cramers_v = math.sqrt(phi_squared / (min(len(across), len(down)) - 1))
     return Result(test, statistic, p_value, cramers_v, round(rows * worth))
+
+
+def _is_sparse(across: Ints, down: Ints, worth: float) -> bool:
+    """Cochran's rule: whether over a fifth of the cells expect fewer than 5."""
+    small = np.sort(down).searchsorted(5 * down.sum() / worth / across).sum()
+    return bool(5 * small > len(across) * len(down))
 
 
 def _difference(classes: Variable, measured: Variable, parametric: bool, units: float) -> Result:

@@ -16,7 +16,13 @@ from rootrule_service.data.hashing import fingerprint
 from rootrule_service.data.prepare import Prepared, binning_notes, encode, prepare
 from rootrule_service.learn.leaks import leak_notes
 from rootrule_service.learn.merging.merge import merge
-from rootrule_service.learn.merging.periods import inherited, latest_options
+from rootrule_service.learn.merging.periods import (
+    for_columns,
+    inherited,
+    latest_options,
+    unseen_rows,
+    weighing,
+)
 from rootrule_service.learn.methods import (
     DEFAULT_METHOD,
     METHODS,
@@ -25,6 +31,7 @@ from rootrule_service.learn.methods import (
     with_defaults,
 )
 from rootrule_service.learn.screening import significant_columns
+from rootrule_service.learn.trees.leaves import check_class_weights
 from rootrule_service.learn.validation import Validator, estimate_notes
 from rootrule_service.progress import Progress
 
@@ -39,21 +46,27 @@ def train(
     parent: RuleSet | None = None,
 ) -> RuleSet:
     """`parent` is the tree that `options.merge_into` names."""
+    own = options
     if parent:
-        options = inherited(options, parent, table.column_names)
+        options = inherited(own, parent)
     elif options.keep_periods or options.vote:
         raise InvalidInput("keep_periods and vote are for merging. Give merge_into too.")
     check_options(options)
     if options.calendar is None and method_name(options) == DEFAULT_METHOD:
         options = replace(options, calendar=True)
-    prepared = prepare(table, options, progress.part(0, 0.05, "Reading the columns"))
+    reading = for_columns(options, own, table.column_names)
+    prepared = prepare(table, reading, progress.part(0, 0.05, "Reading the columns"))
     options = with_defaults(options, prepared.schema.target)
     data = encode(prepared, progress.part(0.05, 0.1))
+    learning = options
+    if parent:
+        check_class_weights(own, [*parent.schema.target.values, *data.classes])
+        learning = weighing(options, data.schema.target)
     period = prepared.time.column if prepared.time else None
     source = Source(fingerprint(prepared.table, options.target), data.rows, period)
 
     def learn(data: Dataset, progress: Progress) -> RuleSet:
-        rule_set = _screen_and_learn(data, options, progress)
+        rule_set = _screen_and_learn(data, learning, progress)
         if rule_set.tree:
             rule_set = replace(rule_set, sources=[source])
         if parent:
@@ -69,7 +82,8 @@ def train(
     rule_set = replace(rule_set, notes=rule_set.notes + _advice(rule_set, data) + leak_notes(data))
     seen_before = parent and source.fingerprint in [each.fingerprint for each in parent.sources]
     if options.folds and not seen_before:
-        validator = Validator(prepared, data, learn, rule_set.schema.target)
+        unseen = unseen_rows(prepared, parent)
+        validator = Validator(prepared, data, learn, rule_set.schema.target, unseen)
         rule_set = _estimated(
             rule_set, prepared, validator, options.folds, progress.part(learned, 1)
         )
@@ -88,7 +102,10 @@ def merge_stored(
 
 def _screen_and_learn(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
     notes = []
-    if options.screen:
+    if data.schema.target.is_flag:
+        # A period with one class has nothing to split, but its rows still count in the merge.
+        data = data.select([])
+    elif options.screen:
         offered, data = len(data.scales), data.select(significant_columns(data, options))
         names = listed(scale.column.name for scale in data.scales) or "none is significant"
         notes.append(f"Screening kept {len(data.scales):,} of {offered:,} columns: {names}.")
@@ -121,7 +138,8 @@ def _estimated(
     later = validator.later_period(folded, progress.part(last, 1, "Validating on the latest rows"))
     notes = estimate_notes(folded, later) if rule_set.rules else []
     if not folded:
-        notes.append("There is no cross-validated estimate, since all rows are of one group.")
+        why = "are of one group" if validator.scored.any() else "lie in periods learned before"
+        notes.append(f"There is no cross-validated estimate, since all rows {why}.")
     if prepared.time and not later:
         name = shown(prepared.time.column.name)
         notes.append(f"{name} leaves too few rows to try the rules on a later period.")

@@ -10,7 +10,7 @@ from rootrule.evaluation import AnyScores, LaterPeriod, NumericScores, Scores
 from rootrule.measures import share
 from rootrule.rule_set import RuleSet
 from rootrule.schema import Column
-from rootrule_service.arrays import Floats, Ints
+from rootrule_service.arrays import Flags, Floats, Ints
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.prepare import Prepared
 from rootrule_service.learn.folds import assign_folds, split_by_time
@@ -30,17 +30,21 @@ _KEPT_ACCURACY = 0.9
 class Validator:
     """Learns from some rows of a table, and has the matcher answer the others from their cells."""
 
-    def __init__(self, prepared: Prepared, data: Dataset, learn: Learner, target: Column) -> None:
+    def __init__(
+        self, prepared: Prepared, data: Dataset, learn: Learner, target: Column, scored: Flags
+    ) -> None:
+        self.scored = scored
+        """The rows that may be scored."""
         self._prepared = prepared
         self._data = data
         self._learn = learn
         self._target = target
 
     def cross_validate(self, folds: int, progress: Progress) -> Tally | None:
-        """None when all rows must share one fold."""
+        """None when all rows must share one fold, or none may be scored."""
         fold_of = assign_folds(self._data, folds)
         folds = int(fold_of.max()) + 1
-        if folds < 2:
+        if folds < 2 or not self.scored.any():
             return None
         tally = self._tally()
         for fold in range(folds):
@@ -54,7 +58,7 @@ class Validator:
         if not time:
             return None
         earlier, later, start = split_by_time(time.numbers, self._data.groups)
-        if min(len(earlier), len(later)) < _FEWEST_LATER_ROWS:
+        if min(len(earlier), self.scored[later].sum()) < _FEWEST_LATER_ROWS:
             return None
         tally = self._tally()
         self._try(earlier, later, tally, progress)
@@ -71,7 +75,7 @@ class Validator:
 
     def _try(self, train: Ints, test: Ints, tally: Tally, progress: Progress) -> None:
         matcher = Matcher(self._learn(self._data.take(train), progress.part(0, 0.9)))
-        tally.add(matcher, self._prepared.rows[test], progress.part(0.9, 1))
+        tally.add(matcher, self._prepared.rows[test[self.scored[test]]], progress.part(0.9, 1))
 
 
 def estimate_notes(folded: AnyScores | None, later: LaterPeriod | None) -> list[str]:

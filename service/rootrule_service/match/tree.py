@@ -13,6 +13,7 @@ from rootrule_service.arrays import Flags, Floats, Indices
 from rootrule_service.kernels import kernel, locate
 from rootrule_service.match.answers import DEFAULT, INCOMPLETE, MATCHED, Answers, smoothed
 from rootrule_service.match.axes import Axes, trusted
+from rootrule_service.match.ballots import Ballots, ballots_of
 
 _NONE = -1
 # The columns of the table of splits.
@@ -71,12 +72,14 @@ class CompiledTree:
         self._nodes = node_answers(rule_set.tree, numeric, rule_set.class_weights)
         self._factors = np.array(rule_set.class_weights or [1.0] * self._nodes.own.shape[1])
         self._limits = axes.limits
-        self._pooled = rule_set.combiner is Combiner.POOLED
+        self._ballots = Ballots(np.zeros(len(rule_set.tree)), self._nodes.own)
+        if rule_set.combiner is Combiner.POOLED:
+            self._ballots = ballots_of(rule_set.tree, numeric, self._nodes.blended)
         self.most_fired = 1 if rule_set.combiner is Combiner.TREE else len(rule_set.rules)
 
     def answer(self, readings: Floats, answers: Answers) -> None:
         shape, nodes = self._shape, self._nodes
-        _answer(readings, shape, nodes, self._factors, self._limits, self._pooled, *answers)
+        _answer(readings, shape, nodes, self._factors, self._limits, self._ballots, *answers)
 
 
 def _shape(tree: Sequence[Node], axes: Axes, numeric: bool) -> _Shape:
@@ -129,7 +132,7 @@ def _answer(
     nodes: NodeAnswers,
     factors: Floats,
     limits: Floats,
-    pooled: bool,
+    ballots: Ballots,
     status: Indices,
     outcome: Indices,
     probabilities: Floats,
@@ -140,9 +143,9 @@ def _answer(
     room = 2 * len(shape.rules)
     waiting = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
     ends = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
-    count = 0
+    count, pooled = 0, ballots.rows.any()
     for row in range(len(readings)):
-        reached, odd, missing = _walk(readings, row, shape, limits, waiting, ends)
+        reached, odd, missing = _walk(readings, row, shape, limits, ballots.rows, waiting, ends)
         first = count
         for at in range(reached):
             if not ends.blended[at] and shape.rules[ends.nodes[at]] != _NONE:
@@ -154,14 +157,21 @@ def _answer(
             status[row] = INCOMPLETE if odd or missing else DEFAULT
             outcome[row], evidence[row] = _guess(ends, reached, nodes, factors, chances)
         else:
-            outcome[row], evidence[row] = _vote(fired[first:count], nodes, factors, pooled, chances)
-            unsure = odd or (
-                missing
-                and _could_be_outvoted(
-                    fired[first:count], ends, reached, shape, nodes, factors, pooled
-                )
+            leaves = fired[first:count]
+            if pooled:
+                best, evidence[row] = _pool(ends, reached, ballots, factors, chances)
+                _put_deciding_first(leaves, nodes, best)
+                odd |= missing and _could_be_outvoted(best, ends, reached, ballots, factors)
+            else:
+                _put_deciding_first(leaves, nodes, _NONE)
+                best, evidence[row] = nodes.labels[leaves[0]], nodes.rows[leaves[0]]
+                for label in range(len(chances)):
+                    chances[label] = nodes.own[leaves[0], label]
+                odd |= missing and _could_be_outranked(leaves[0], ends, reached, shape, nodes)
+            outcome[row] = best
+            status[row] = (
+                INCOMPLETE if odd else DEFAULT if nodes.labels[leaves[0]] != best else MATCHED
             )
-            status[row] = INCOMPLETE if unsure else MATCHED
         for at in range(first, count):
             fired[at] = shape.rules[fired[at]]
         fired_starts[row + 1] = count
@@ -169,9 +179,15 @@ def _answer(
 
 @kernel
 def _walk(
-    readings: Floats, row: int, shape: _Shape, limits: Floats, waiting: _Visits, ends: _Visits
+    readings: Floats,
+    row: int,
+    shape: _Shape,
+    limits: Floats,
+    voters: Floats,
+    waiting: _Visits,
+    ends: _Visits,
 ) -> tuple[int, bool, bool]:
-    """Finds where a record ends: at a rule, or at a node with no branch for it.
+    """Finds where a record ends: at a rule, at a node that has `voters`, or at one with no branch.
 
     Returns how many ends there are, whether it met an unusable or out-of-range value, and
     whether it met a missing one.
@@ -205,7 +221,7 @@ def _walk(
                 waiting.nodes[pending], waiting.weights[pending] = child, weight
                 waiting.blended[pending] = blended
                 pending += 1
-        if pending == before or shape.rules[node] != _NONE:
+        if pending == before or shape.rules[node] != _NONE or voters[node]:
             ends.nodes[reached], ends.weights[reached], ends.blended[reached] = (
                 node,
                 weight,
@@ -219,7 +235,7 @@ def _walk(
 def _guess(
     ends: _Visits, reached: int, nodes: NodeAnswers, factors: Floats, chances: Floats
 ) -> tuple[int, float]:
-    """Where no rule fired, the ends are averaged. Returns as `_vote` does."""
+    """Where no rule fired, the ends are averaged. Returns as `_pool` does."""
     total, rows = ends.weights[:reached].sum(), 0.0
     for at in range(reached):
         answers = nodes.blended if ends.blended[at] else nodes.own
@@ -230,60 +246,58 @@ def _guess(
 
 
 @kernel
-def _vote(
-    leaves: Indices, nodes: NodeAnswers, factors: Floats, pooled: bool, chances: Floats
+def _pool(
+    ends: _Visits, reached: int, ballots: Ballots, factors: Floats, chances: Floats
 ) -> tuple[int, float]:
-    """Fills `chances`, and puts the deciding leaf first. Returns the outcome and its rows."""
-    outcome, total = _NONE, 0.0
-    if pooled:
-        for leaf in leaves:
-            total += nodes.rows[leaf]
-        for leaf in leaves:
+    """Fills `chances`, and returns the outcome and its rows."""
+    total = 0.0
+    for at in range(reached):
+        total += 0.0 if ends.blended[at] else ballots.rows[ends.nodes[at]]
+    for at in range(reached):
+        if not ends.blended[at]:
+            node = ends.nodes[at]
             for label in range(len(chances)):
-                chances[label] += nodes.rows[leaf] / total * nodes.own[leaf, label]
-        outcome = _likeliest(chances, factors)
+                chances[label] += ballots.rows[node] / total * ballots.answers[node, label]
+    return _likeliest(chances, factors), total
+
+
+@kernel
+def _put_deciding_first(leaves: Indices, nodes: NodeAnswers, outcome: int) -> None:
+    """The leaf with the best bound on its purity, and of the outcome if there is one."""
     for at in range(1, len(leaves)):
         best, leaf = leaves[0], leaves[at]
         rival = (nodes.labels[leaf] == outcome, nodes.bounds[leaf])
         if rival > (nodes.labels[best] == outcome, nodes.bounds[best]):
             leaves[0], leaves[at] = leaf, best
-    if pooled:
-        return outcome, total
-    for label in range(len(chances)):
-        chances[label] = nodes.own[leaves[0], label]
-    return int(nodes.labels[leaves[0]]), nodes.rows[leaves[0]]
 
 
 @kernel
 def _could_be_outvoted(
-    leaves: Indices,
-    ends: _Visits,
-    reached: int,
-    shape: _Shape,
-    nodes: NodeAnswers,
-    factors: Floats,
-    pooled: bool,
+    outcome: int, ends: _Visits, reached: int, ballots: Ballots, factors: Floats
 ) -> bool:
-    """Whether the leaves that lie behind missing values could overturn those that fired."""
-    outcome, votes = nodes.labels[leaves[0]], nodes.own
-    if votes.shape[1] == 1:
-        return True
-    for rival in range(votes.shape[1]):
+    """Whether the leaves that lie behind missing values could overturn the pooled vote."""
+    for rival in range(len(factors)):
         lead = 0.0
         for at in range(reached):
-            node = ends.nodes[at]
-            if rival == outcome or shape.rules[node] == _NONE:
-                continue
-            if pooled:
-                margin = (
-                    votes[node, outcome] * factors[outcome] - votes[node, rival] * factors[rival]
-                )
-                lead += nodes.rows[node] * (min(margin, 0) if ends.blended[at] else margin)
-            elif nodes.labels[node] == rival and ends.blended[at]:
-                lead = min(lead, nodes.bounds[leaves[0]] - nodes.bounds[node] - 1e-12)
+            says = ballots.answers[ends.nodes[at]]
+            margin = says[outcome] * factors[outcome] - says[rival] * factors[rival]
+            lead += ballots.rows[ends.nodes[at]] * (min(margin, 0) if ends.blended[at] else margin)
         if lead < 0:
             return True
-    return False
+    return len(factors) == 1
+
+
+@kernel
+def _could_be_outranked(
+    deciding: int, ends: _Visits, reached: int, shape: _Shape, nodes: NodeAnswers
+) -> bool:
+    """The same, where the strongest leaf decides."""
+    for at in range(reached):
+        node = ends.nodes[at]
+        is_rival = shape.rules[node] != _NONE and nodes.labels[node] != nodes.labels[deciding]
+        if ends.blended[at] and is_rival and nodes.bounds[node] >= nodes.bounds[deciding]:
+            return True
+    return nodes.own.shape[1] == 1
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Merges stored trees, from their counts alone."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from rootrule.rule_set import Combiner, RuleSet
 from rootrule.schema import Schema
 from rootrule.tree import Contender, Evidence, Node, Source, Weights
 from rootrule_service.learn.merging.graft import Fork, flatten, graft
+from rootrule_service.learn.merging.periods import weighing
 from rootrule_service.learn.merging.pruning import prune_options
 from rootrule_service.learn.merging.schemas import Respelling, joint_schema
 from rootrule_service.learn.trees.leaves import class_weights, with_rules
@@ -39,11 +41,13 @@ def merge(
     progress: Progress,
     validation: pa.Table | None = None,
 ) -> RuleSet:
-    """Of the options, it takes the vote, the class weights and the periods to keep."""
-    schema = joint_schema(trees)
+    """Of the options, it takes the vote, class weights, purity and the periods to keep."""
+    sources, notes = _sources(trees, options.keep_periods)
+    seen = _as_seen(trees)
+    schema = joint_schema([view for source in sources for view in seen[source.fingerprint]])
+    sources = [replace(each, schema=joint_schema(seen[each.fingerprint])) for each in sources]
     if schema.is_numeric and options.vote == "strong":
         raise InvalidInput("A numeric target has no purity, so its vote can only be 'pooled'.")
-    sources, notes = _sources(trees, options.keep_periods)
     number = {source.fingerprint: position for position, source in enumerate(sources)}
     spelling = Respelling(schema)
     rewritten = [_rewritten(tree, schema, spelling, number) for tree in trees]
@@ -55,13 +59,24 @@ def merge(
 
     def written() -> RuleSet:
         nodes = flatten(root, schema.is_numeric)
-        factors = class_weights(options, schema.target, nodes[0].weights)
+        factors = class_weights(weighing(options, schema.target), schema.target, nodes[0].weights)
         combiner = VOTES[options.vote or DEFAULT_VOTE]
-        return replace(with_rules(nodes, schema, factors), combiner=combiner, sources=sources)
+        return replace(
+            with_rules(nodes, schema, factors, options), combiner=combiner, sources=sources
+        )
 
     if validation is not None:
         notes.append(prune_options(root, written, validation, progress))
     return replace(written(), notes=notes, doubt=max(tree.doubt for tree in trees))
+
+
+def _as_seen(trees: Sequence[RuleSet]) -> dict[str, list[RuleSet]]:
+    """By training set, each tree that has it, with the schema of that set alone."""
+    seen = defaultdict(list)
+    for tree in trees:
+        for source in tree.sources:
+            seen[source.fingerprint].append(replace(tree, schema=source.schema or tree.schema))
+    return seen
 
 
 def _sources(trees: Sequence[RuleSet], keep: int | None) -> tuple[list[Source], list[str]]:
@@ -127,9 +142,10 @@ def _rewritten(
             if (fingerprint := tree.sources[each.source].fingerprint) in number
         )
 
+    nodes = [node._replace(evidence=evidence(node)) for node in tree.tree]
     return [
-        node._replace(
-            condition=node.condition and spelling.condition(node.condition), evidence=evidence(node)
-        )
-        for node in tree.tree
+        node._replace(condition=spelling.condition(node.condition))
+        if node.condition and node.evidence
+        else node
+        for node in nodes
     ]

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import pyarrow as pa
 
 from rootrule.errors import counted
 from rootrule.evaluation import Evaluation, NumericEvaluation
 from rootrule.rule_set import RuleSet
+from rootrule.schema import Column
 from rootrule_service.data.columns import RawTable
+from rootrule_service.data.derived import is_computed
 from rootrule_service.learn.merging.graft import Branches, Fork
 from rootrule_service.learn.validation import figures
 from rootrule_service.match.matcher import Matcher
 from rootrule_service.match.scoring import Tally
 from rootrule_service.progress import Progress
+
+_Result = Evaluation | NumericEvaluation
 
 
 def prune_options(
@@ -20,18 +25,25 @@ def prune_options(
 ) -> str:
     """From the top down, and the least missed first. Returns a note on what it did.
 
-    `written` gives the tree as it is now. An option that answers no validation row stays: it may
-    be all that is known of another site's tools.
+    `written` gives the tree as it is now. What the validation rows cannot judge stays: an option
+    that answers none of them, and the only one to tell of a tool or a class that they lack.
     """
-    table = RawTable(validation)
+    table, whole = RawTable(validation), written()
+    absent = {column.name: _absent_values(column, table) for column in whole.tested}
+    factors = dict(zip(whole.schema.target.values, whole.class_weights, strict=False))
 
-    def evaluate() -> Evaluation | NumericEvaluation:
+    def evaluate() -> _Result:
         progress.report(0.5)
         rule_set = written()
         tally = Tally.of(table, rule_set.schema.target)
         return tally.evaluate(Matcher(rule_set), progress.part(0.5, 0.5))
 
-    def without(fork: Fork, option: Branches) -> Evaluation | NumericEvaluation:
+    def loss(result: _Result) -> float:
+        if isinstance(result, NumericEvaluation):
+            return result.rmse
+        return sum(factors.get(name, 1) * each.fn for name, each in result.by_class.items())
+
+    def without(fork: Fork, option: Branches) -> _Result:
         options = fork.options
         fork.options = [each for each in options if each is not option]
         result = evaluate()
@@ -43,11 +55,13 @@ def prune_options(
     for fork in _top_down(root):
         if len(fork.options) < 2:
             continue
-        for option in sorted(fork.options, key=lambda option: _loss(without(fork, option))):
+        for option in sorted(fork.options, key=lambda option: loss(without(fork, option))):
             if len(fork.options) == 1:
                 break
             trial = without(fork, option)
-            if _loss(trial) <= _loss(now) and _firings(trial) < _firings(now):
+            judged = _firings(trial) < _firings(now)
+            judged &= _untried(trial, absent) == _untried(now, absent)
+            if judged and loss(trial) <= loss(now):
                 fork.options = [each for each in fork.options if each is not option]
                 now, removed = trial, removed + 1
     return (
@@ -63,9 +77,25 @@ def _top_down(root: Fork) -> Iterator[Fork]:
         waiting += [child for branches in fork.options for child in branches.values()]
 
 
-def _loss(result: Evaluation | NumericEvaluation) -> float:
-    return result.rmse if isinstance(result, NumericEvaluation) else -result.accuracy
+def _absent_values(column: Column, table: RawTable) -> set[str]:
+    if not column.is_discrete or is_computed(column):
+        return set()
+    raw = table.find(column.inputs[0])
+    found = set(np.unique(raw.read(column, None)).tolist()) if raw else set()
+    return {value for at, value in enumerate(column.values) if at not in found}
 
 
-def _firings(result: Evaluation | NumericEvaluation) -> float:
+def _untried(result: _Result, absent: dict[str, set[str]]) -> set[object]:
+    """What the rules say of the categories and classes that the validation rows lack."""
+    classes = result.by_class if isinstance(result, Evaluation) else {}
+    lacking = {name for name, each in classes.items() if not each.tp + each.fn}
+    return {rule.outcome for rule in result.rules if rule.outcome in lacking} | {
+        (test.column, value, rule.outcome if classes else None)
+        for rule in result.rules
+        for test in rule.conditions
+        for value in absent[test.column].intersection(test.values)
+    }
+
+
+def _firings(result: _Result) -> float:
     return sum(rule.covered for rule in result.rules)

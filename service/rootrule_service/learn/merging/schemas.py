@@ -1,5 +1,6 @@
 """Joins the schemas of trees whose sites saw different columns, values and classes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from rootrule.errors import InvalidInput, shown
 from rootrule.rule_set import RuleSet
 from rootrule.rules import Condition, number_text
 from rootrule.schema import Column, ColumnType, Schema
-from rootrule_service.data.cells import fold
+from rootrule_service.data.cells import NOT_APPLICABLE, cell_reader, fold
 from rootrule_service.data.typed import natural_order
 
 Seen = list[tuple[RuleSet, Column]]
@@ -47,8 +48,10 @@ class Respelling:
         return self._columns[fold(column)].name
 
     def places(self, column: str, values: Sequence[str]) -> list[int]:
+        """-1 for a value that only a retired training set had."""
         key = fold(column)
-        return [self._places[key][fold(v, self._columns[key].case_sensitive)] for v in values]
+        sensitive = self._columns[key].case_sensitive
+        return [self._places[key].get(fold(value, sensitive), -1) for value in values]
 
     def condition(self, condition: Condition) -> Condition:
         column = self._columns[fold(condition.column)]
@@ -65,6 +68,7 @@ def _joint_column(seen: Seen) -> Column:
                 f"{_kind(column, tree)} in {_name(tree)}. Train one again to match the other, or "
                 "without that column."
             )
+    _check_markers(seen)
     columns = [column for _, column in seen]
     spellings: dict[str, str] = {}
     for value in sorted(value for column in columns for value in column.values):
@@ -84,6 +88,27 @@ def _joint_column(seen: Seen) -> Column:
         missing=sorted({cell for column in columns for cell in column.missing}),
         not_applicable=sorted({cell for column in columns for cell in column.not_applicable}),
     )
+
+
+def _check_markers(seen: Seen) -> None:
+    """A marker applies to every record, so it may not be a real value at another site."""
+    markers = {
+        (marker, role): tree
+        for tree, column in seen
+        for role in ("missing", "not_applicable")
+        for marker in getattr(column, role)
+    }
+    for (marker, role), marking in markers.items():
+        for tree, column in seen:
+            reading = cell_reader(column, tree.schema.timezone)(marker)
+            low, high = column.minimum, column.maximum
+            in_range = low is None or high is None or low <= reading <= high
+            is_value = math.isfinite(reading) and (in_range or reading == NOT_APPLICABLE)
+            if is_value and fold(marker) not in map(fold, getattr(column, role)):
+                raise InvalidInput(
+                    f"In {shown(column.name)}, {shown(marker)} means {role.replace('_', ' ')} in "
+                    f"{_name(marking)}, but not in {_name(tree)}. Train both with the same markers."
+                )
 
 
 def _kind(column: Column, tree: RuleSet) -> str:

@@ -36,9 +36,7 @@ class TreeLearner:
         if options.prune:
             self.prune(tree, data, grower, progress.part(0.6, 1))
         nodes = leaves.nodes_of(tree, data)
-        rule_set = leaves.with_rules(
-            leaves.only_pure(nodes, options, factors), data.schema, factors
-        )
+        rule_set = leaves.with_rules(nodes, data.schema, factors, options)
         if rule_set.rules:
             return rule_set
         if len(nodes) > 1:

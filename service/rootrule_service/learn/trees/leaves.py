@@ -12,7 +12,7 @@ from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import AnyRule, Condition, NumericRule, Rule
 from rootrule.schema import Column, Schema
 from rootrule.tree import Contender, Evidence, Node, added
-from rootrule_service.arrays import Flags, Floats
+from rootrule_service.arrays import Flags, Floats, Indices
 from rootrule_service.data import cells
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.scales import Scale
@@ -21,20 +21,23 @@ from rootrule_service.learn.trees.grower import GrownTree
 from rootrule_service.match.tree import node_answers
 
 
+def check_class_weights(options: TrainOptions, classes: list[str]) -> None:
+    for name in options.class_weights:
+        if cells.fold(name) not in map(cells.fold, classes):
+            raise InvalidInput(
+                f"class_weights names {shown(name)}, which is no class. {suggestion(name, classes)}"
+            )
+
+
 def class_weights(options: TrainOptions, target: Column, counts: Sequence[float]) -> list[float]:
     """Per class, scaled so that the average row weighs 1. Empty when none are asked for."""
     if not (options.class_weights or options.balanced):
         return []
     rows = np.array(counts)
     weights = 1 / np.maximum(rows, 1) if options.balanced else np.ones(len(rows))
+    check_class_weights(options, target.values)
     for name, weight in options.class_weights.items():
-        label = cells.cell_reader(target, None)(name)
-        if not np.isfinite(label):
-            raise InvalidInput(
-                f"class_weights names {shown(name)}, which is no class. "
-                f"{suggestion(name, target.values)}"
-            )
-        weights[int(label)] *= weight
+        weights[np.arange(len(rows)) == cells.cell_reader(target, None)(name)] *= weight
     return list(map(float, weights * rows.sum() / (weights @ rows)))
 
 
@@ -60,30 +63,13 @@ def nodes_of(tree: GrownTree, data: Dataset) -> list[Node]:
     return nodes
 
 
-def only_pure(nodes: list[Node], options: TrainOptions, factors: list[float]) -> list[Node]:
-    """Stops reporting the leaves that are not above `min_purity`, or above their parent."""
-    if options.min_purity is None and not options.purer_than_parent:
-        return nodes
-    labels = node_answers(nodes, False, factors).labels
-    whole = np.array([node.evidence[0].whole for node in nodes])
-
-    def purity(of: Floats) -> Floats:
-        shares: Floats = of[np.arange(len(of)), labels] / np.maximum(of.sum(axis=1), 1)
-        return shares
-
-    pure: Flags = purity(whole) > (options.min_purity or 0)
-    if options.purer_than_parent:
-        pure &= purity(whole) > purity(whole[[node.parent or 0 for node in nodes]])
-    return [
-        node if keep else node._replace(evidence=(node.evidence[0]._replace(is_leaf=False),))
-        for node, keep in zip(nodes, pure, strict=True)
-    ]
-
-
-def with_rules(nodes: list[Node], schema: Schema, factors: list[float]) -> RuleSet:
+def with_rules(
+    nodes: list[Node], schema: Schema, factors: list[float], options: TrainOptions
+) -> RuleSet:
     """A rule's counts are of the training sets that have its node."""
     numeric = schema.is_numeric
     answers = node_answers(nodes, numeric, factors)
+    pure = _are_pure(nodes, answers.labels, options)
     totals = {each.source: each.whole for each in nodes[0].evidence}
     paths: list[dict[str, Condition]] = []
     tree: list[Node] = []
@@ -95,7 +81,7 @@ def with_rules(nodes: list[Node], schema: Schema, factors: list[float]) -> RuleS
                 test.column: _both(path[test.column], test) if test.column in path else test
             }
         paths.append(path)
-        if not any(each.is_leaf for each in node.evidence):
+        if not (pure[position] and any(each.is_leaf for each in node.evidence)):
             tree.append(node._replace(rule=None))
             continue
         tree.append(node._replace(rule=len(rules)))
@@ -111,9 +97,23 @@ def with_rules(nodes: list[Node], schema: Schema, factors: list[float]) -> RuleS
             fp = int(sum(inside)) - tp
             tn = int(sum(total)) - tp - fp - fn
             rules.append(Rule(tp, fp, fn, tn, conditions, schema.target.values[label]))
-    if not rules:
-        tree = tree[:1]
     return RuleSet(schema, Combiner.TREE, rules, list(tree[0].weights), tree, class_weights=factors)
+
+
+def _are_pure(nodes: list[Node], labels: Indices, options: TrainOptions) -> Flags:
+    """Which nodes are above `min_purity`, and if that is asked for, above their parent."""
+    if options.min_purity is None and not options.purer_than_parent:
+        return np.ones(len(nodes), np.bool_)
+    whole = np.array([added([each.whole for each in node.evidence], False) for node in nodes])
+
+    def purity(of: Floats) -> Floats:
+        shares: Floats = of[np.arange(len(of)), labels] / np.maximum(of.sum(axis=1), 1)
+        return shares
+
+    pure: Flags = purity(whole) > (options.min_purity or 0)
+    if options.purer_than_parent:
+        pure &= purity(whole) > purity(whole[[node.parent or 0 for node in nodes]])
+    return pure
 
 
 def _short(number: float) -> float:
