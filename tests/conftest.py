@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 import rootrule
+from tests.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,3 +46,19 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("The public data sets are absent. ROOTRULE_DATA names their folder.")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """Of an empty database."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/test.db"
+    if not Postgres.programs():
+        pytest.skip("PostgreSQL is not installed.")
+    return request.getfixturevalue("postgres").new_database()

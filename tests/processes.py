@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -37,6 +38,11 @@ def serving(role, store, **environment):
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def eventually(check, seconds=30):

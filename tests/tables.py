@@ -62,3 +62,6 @@ def root_cells(data, min_leaf=2):
 
 def records(table):
     return table.drop(columns="y").to_dict("records")
+
+
+AWKWARD = ["ETCH,01", "a=b", "O'Neil", "蝕刻 1", "<b>", "=1+1", "two\nlines", '"; --', "</script>"]

@@ -104,5 +104,5 @@ def suggestion(wanted: str, known: Iterable[str]) -> str:
     return f"Choose from {listed(known)}."
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: float, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypedDict
+from typing import Any, TypedDict
 
-from rootrule.errors import InvalidInput, shown, suggestion
-from rootrule.taxonomy import Taxonomy, read_taxonomies
+from rootrule.taxonomy import Taxonomy
 
 Markers = Sequence[object] | Mapping[str, Sequence[object]]
 """Cells, for every column or by column."""
@@ -117,22 +116,3 @@ class TrainOptions:
     min_class_support: float | None = None
     max_support: float | None = None
     require: list[str] = field(default_factory=list)
-
-    @classmethod
-    def from_keywords(cls, target: str, keywords: Mapping[str, Any], allowed: type) -> Self:
-        """`allowed` is the TypedDict of the call's keywords."""
-        known = list(allowed.__annotations__)
-        for keyword in keywords:
-            if keyword not in known:
-                raise InvalidInput(
-                    f"There is no option {shown(keyword)}. {suggestion(keyword, known)}"
-                )
-        given = {name: value for name, value in keywords.items() if value is not None}
-        for name in given.keys() & {"missing", "not_applicable"}:
-            if not isinstance(given[name], Mapping):
-                given[name] = {EVERY_COLUMN: given[name]}
-        if isinstance(given.get("derive"), Mapping):
-            given["derive"] = [f"{name} = {formula}" for name, formula in given["derive"].items()]
-        if "taxonomy" in given:
-            given["taxonomy"] = read_taxonomies(given["taxonomy"])
-        return cls(target=str(target), **given)

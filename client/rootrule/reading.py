@@ -12,6 +12,8 @@ import pyarrow.csv
 from rootrule.errors import InvalidInput, shown
 from rootrule.wire.records import json_value
 
+_BASKET_ENDINGS = {".dat", ".basket", ".baskets"}
+
 
 def read_table(data: Any) -> pa.Table:
     """Reads a CSV or Parquet path, a DataFrame, an Arrow table, or a list of records."""
@@ -32,6 +34,32 @@ def read_table(data: Any) -> pa.Table:
         "The data must be a file's path, a DataFrame, an Arrow table or a list of records, "
         f"not {type(data).__name__}."
     )
+
+
+def read_baskets(data: Any, separator: str | None) -> Any:
+    """A basket file, or a list of baskets, as a table with one column of lists."""
+    if isinstance(data, str | os.PathLike):
+        if not (separator or _BASKET_ENDINGS & set(Path(str(data).lower()).suffixes[-2:])):
+            return data
+        lines = _read_lines(data)
+        baskets = (
+            pc.split_pattern(lines, separator) if separator else pc.utf8_split_whitespace(lines)
+        )
+        return pa.table({"items": baskets})
+    if isinstance(data, list) and all(isinstance(b, list | tuple | set | frozenset) for b in data):
+        texts = [[str(item) for item in basket if item is not None] for basket in data]
+        return pa.table({"items": pa.array(texts, pa.list_(pa.string()))})
+    return data
+
+
+def _read_lines(path: str | os.PathLike[str]) -> pa.Array:
+    """The lines of a text file that are not blank."""
+    try:
+        with pa.input_stream(Path(path).expanduser()) as stream:
+            lines = stream.read().decode("utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise InvalidInput(f"{path} cannot be read as UTF-8 text: {error}") from None
+    return pa.array(list(filter(None, map(str.strip, lines))), pa.string())
 
 
 def source_name(data: Any) -> str:

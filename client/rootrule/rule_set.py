@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from rootrule.errors import counted
 from rootrule.evaluation import AnyScores, LaterPeriod
 from rootrule.options import TrainOptions
-from rootrule.rules import AnyRule, NumericRule, Rule
+from rootrule.rules import MANUAL, AnyRule, NumericRule, Rule
 from rootrule.schema import Column, Schema
 from rootrule.tree import Node, Source, draw
 
@@ -38,7 +40,7 @@ class Provenance:
     fingerprint: str
     release: str
     parents: list[str] = field(default_factory=list)
-    """The versions that were merged into this one."""
+    """The versions that were merged into this one, or the one that it was imported from."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +61,7 @@ class RuleSet:
     class_weights: list[float] = field(default_factory=list)
     """Per class, the factor on its probability when the outcome is chosen. Empty for none."""
     decided: list[list[int]] = field(default_factory=list)
-    """In a ranked list, each rule's tp and fp on the training rows where it decides."""
+    """In a ranked list, each learned rule's tp and fp on the training rows where it decides."""
     doubt: float = 0.0
     """How far the probabilities are tempered. Cross-validation sets it."""
     base: list[float] = field(default_factory=list)
@@ -78,6 +80,22 @@ class RuleSet:
     def numeric_rules(self) -> list[NumericRule]:
         """`rules`, typed for a numeric target."""
         return [rule for rule in self.rules if isinstance(rule, NumericRule)]
+
+    @property
+    def manual_rules(self) -> list[AnyRule]:
+        return list(takewhile(lambda rule: rule.origin == MANUAL, self.rules))
+
+    @property
+    def learned(self) -> RuleSet:
+        """Without the manual rules."""
+        added = len(self.manual_rules)
+        return self.with_rules_at(range(added, len(self.rules))) if added else self
+
+    def with_rules_at(self, positions: Sequence[int], first: Sequence[AnyRule] = ()) -> RuleSet:
+        """With only those rules, after `first`. A tree keeps all its nodes."""
+        moved: dict[int | None, int] = {old: new for new, old in enumerate(positions, len(first))}
+        tree = [node._replace(rule=moved.get(node.rule)) for node in self.tree]
+        return replace(self, rules=[*first, *(self.rules[at] for at in positions)], tree=tree)
 
     @property
     def tested(self) -> list[Column]:
@@ -115,11 +133,17 @@ class RuleSet:
             "fields": [asdict(column) for column in self.fields],
             "rules": [rule.to_dict() for rule in self.rules],
             "tree": [node.to_dict() for node in self.tree],
+            "base": self.base,
             "cross_validation": self.cross_validation and self.cross_validation.to_dict(),
             "later_period": self.later_period and self.later_period.to_dict(),
             "provenance": self.provenance and asdict(self.provenance),
             "notes": self.notes,
         }
+
+    def _repr_html_(self) -> str:
+        from rootrule.notebook import as_html
+
+        return as_html(self)
 
     def __repr__(self) -> str:
         rules = counted(len(self.rules), "rule")

@@ -13,6 +13,9 @@ from rootrule.measures import Counts, Spread, share
 
 Bound = float | datetime
 
+MANUAL = "manual"
+"""The origin of a rule that a person added. Such rules come first, and overrule the others."""
+
 _READS_AS_SYNTAX = re.compile(r'[,={}"→]| and ')
 
 
@@ -35,6 +38,13 @@ def plain(text: str) -> str:
 
 def outcome_text(outcome: str | float) -> str:
     return plain(outcome) if isinstance(outcome, str) else f"{outcome:.6g}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to certainty, or to nothing."""
+    if share is None or share != share:
+        return ""
+    return ">99%" if 0.99 < share < 1 else "<1%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,13 @@ class _Statement:
         return f"{self.premise} → {outcome_text(self.outcome)}"
 
     @property
+    def alternative_texts(self) -> list[str]:
+        return [
+            f"{other.text} picks the same rows as {self.conditions[at].text}"
+            for at, other in self.alternatives
+        ]
+
+    @property
     def _claim(self) -> str:
         return str(self.outcome)
 
@@ -166,6 +183,11 @@ class Rule(Counts[float], _Statement):
         """Of the chi-square statistic. It does not pay for the search that found the rule."""
         return math.erfc(math.sqrt(self.chi_square / 2))
 
+    @property
+    def strength(self) -> float:
+        """For ranking the rules of one set."""
+        return self.chi_square
+
 
 @dataclass(frozen=True)
 class NumericRule(_Statement):
@@ -204,6 +226,11 @@ class NumericRule(_Statement):
         return (
             self.inside.mean - self.outside.mean if self.inside.count and self.outside.count else 0
         )
+
+    @property
+    def strength(self) -> float:
+        """For ranking the rules of one set."""
+        return self.effect**2 * self.support * (1 - self.support)
 
     @property
     def _claim(self) -> str:

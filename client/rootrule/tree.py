@@ -114,7 +114,7 @@ def draw(tree: Sequence[Node], rules: Sequence[AnyRule], schema: Schema) -> Iter
         entry, lead, indent = waiting.pop()
         below: Sequence[int | tuple[int, list[int]]]
         if isinstance(entry, int):
-            yield lead + _line(tree[entry], rules, schema)
+            yield lead + node_text(tree[entry], rules, schema)
             splits = options.get(entry, [])
             below = splits[0] if len(splits) == 1 else list(enumerate(splits, 1))
         else:
@@ -125,7 +125,7 @@ def draw(tree: Sequence[Node], rules: Sequence[AnyRule], schema: Schema) -> Iter
             waiting.append((below[at], indent + fork, indent + rail))
 
 
-def _line(node: Node, rules: Sequence[AnyRule], schema: Schema) -> str:
+def node_text(node: Node, rules: Sequence[AnyRule], schema: Schema) -> str:
     test = node.condition.text if node.condition else "all rows"
     outcome = None if node.rule is None else rules[node.rule].outcome
     if schema.is_numeric:

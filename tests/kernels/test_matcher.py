@@ -1,6 +1,7 @@
 """The compiled rules answer as a plain reading of the printed ones does."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from rootrule_service.match.matcher import Matcher
@@ -47,7 +48,7 @@ def test_a_ranked_list(train, seed):
         assert not fired or verdict.candidates[0].outcome == fired[0].outcome
 
 
-@pytest.mark.parametrize("method", ["c45", "id3", "cart", "chaid", "association"])
+@pytest.mark.parametrize("method", ["c45", "id3", "cart", "chaid", "association", "auto"])
 @pytest.mark.parametrize("seed", range(6))
 def test_stored_counts_are_of_the_rows_that_meet_the_printed_conditions(rr, train, method, seed):
     table = random_table(seed, 900, gaps=0.05 * seed)
@@ -56,6 +57,24 @@ def test_stored_counts_are_of_the_rows_that_meet_the_printed_conditions(rr, trai
     for rule in rule_set.rules:
         assert (rule.tp, rule.fp, rule.fn, rule.tn) == reference.four_counts(rule, table)
     assert rr.evaluate(rule_set.ref, table).rules == rule_set.rules
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_added_weights(train, seed):
+    table = random_table(seed, 900)
+    rule_set = train(table, method="auto", find_pairs=False)
+    matcher = Matcher(rule_set)
+    for record in new_records(seed, table):
+        verdict = matcher.diagnose(record)
+        fired = [at for at, rule in enumerate(rule_set.rules) if reference.fires(rule, record)]
+        scores = np.sum([rule_set.base, *(rule_set.rules[at].weights for at in fired)], axis=0)
+        chance = min(1 / np.exp(scores - scores.max()).sum(), rule_set.ceilings[scores.argmax()])
+        assert sorted(verdict.fired) == fired
+        assert verdict.candidates[0] == (matcher.classes[scores.argmax()], pytest.approx(chance))
+        for column in ("a", "b", "tool") if verdict.status != "INCOMPLETE" else ():
+            for value in table[column].unique() if pd.isna(record[column]) else ():
+                filled = matcher.diagnose(record | {column: value})
+                assert filled.candidates[0].outcome == verdict.candidates[0].outcome
 
 
 @pytest.mark.parametrize("vote", ["pooled", "strong"])

@@ -149,7 +149,7 @@ def test_the_classic_fault_location_tree(cli):
 def test_merging(cli):
     for tool in "ab":
         cli(f"train {tool}.csv --target y --name {tool} --class-weight bad=2")
-    assert "merging a@1, b@1" in cli("merge a b --name both --validation a.csv")
+    assert "made from a@1, b@1" in cli("merge a b --name both --validation a.csv")
     assert "2 training sets" in cli("train b.csv --target y --name a --merge-into a")
 
 
@@ -157,3 +157,33 @@ def test_the_demo_can_write_its_log_but_never_over_a_file(cli):
     cli("demo --save outages.csv")
     assert "4 rules" in cli("train outages.csv --target cause --name outages")
     assert "File exists" in run("demo", "--save", "outages.csv").stderr
+
+
+def test_reports_exports_and_imports(cli, tmp_path):
+    assert "The report is a.html" in cli("train a.csv --target y --name lots --report a.html")
+    assert cli("rules report lots --json")["file"] == "lots@1.html"
+    assert (tmp_path / "a.html").read_text() == (tmp_path / "lots@1.html").read_text()
+    assert 'FROM "new" AS source' in cli("rules export lots --format sql --table new")
+    assert cli("rules export lots --json")["ref"] == "lots@1"
+    cli("rules export lots --output lots.json")
+    assert "counted again on 93 rows" in cli("rules import lots.json --name lots --data b.csv")
+
+
+def test_mining_baskets(cli, tmp_path):
+    (tmp_path / "alarms.dat").write_text("fan heat\n" * 30 + "door\n" * 30)
+    assert "fan, heat" in cli("mine itemsets alarms.dat --min-support 0.5")
+    assert cli("mine itemsets alarms.dat --min-support 0.5 --json")[-1]["items"] == ["fan", "heat"]
+    assert "tool = A" in cli("mine rules a.csv --min-support 0.1 --require-then y=bad")
+
+
+def test_the_classic_fault_location_rules(cli):
+    random_table(0, 2000, classes=4).to_csv("faults.csv", index=False)
+    rules = cli(
+        "train faults.csv --target y --name faults --method association --min-support 0.0167 "
+        "--min-confidence 0.5 --min-lift 1 --max-false-positive-rate 0.25 --json"
+    )["rules"]
+    assert rules
+    for rule in rules:
+        assert rule["tp"] >= 34
+        assert (rule["confidence"] >= 0.5, rule["lift"] > 1) == (True, True)
+        assert rule["false_positive_rate"] < 0.25

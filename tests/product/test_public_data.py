@@ -36,3 +36,29 @@ def test_secom_is_reported_not_to_hold_over_time(train, public_data):
     rule_set = train(path, target="label", folds=5)
     assert not rule_set.later_period.holds
     assert "do not hold up over time" in " ".join(rule_set.notes)
+
+
+@pytest.mark.parametrize(
+    ("baskets", "support", "sets"),
+    [
+        ("chess", 0.6, 254_944),
+        ("mushroom", 0.1, 574_431),
+        ("retail", 0.0005, 19_242),
+        ("T10I4D100K", 0.0005, 53_385),
+    ],
+)
+def test_itemset_counts(rr, public_data, baskets, support, sets):
+    path = public_data / "baskets" / f"{baskets}.dat.gz"
+    assert len(rr.itemsets(path, min_support=support)) == sets
+
+
+@pytest.mark.parametrize(
+    ("mode", "operation"), [("HDF", "difference"), ("PWF", "product"), ("OSF", "product")]
+)
+def test_auto_finds_the_physics_of_ai4i(train, public_data, mode, operation):
+    ignore = {*accuracy.TABLES["ai4i2020"], "Machine failure"} - {mode}
+    path = public_data / "tables" / "ai4i2020.csv.gz"
+    rule_set = train(path, target=mode, method="auto", ignore=sorted(ignore), folds=5)
+    assert len(rule_set.rules) <= 4
+    assert rule_set.cross_validation.per_class.f1["1"] >= 0.9
+    assert operation in [c.derivation.operation for c in rule_set.tested if c.derivation]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rootrule import Error, __version__
-from rootrule.cli import connection, demo, learning, rules, serve, studying, using
+from rootrule.cli import connection, demo, learning, mining, rules, serve, studying, using
 from rootrule.cli.output import print_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,6 +16,7 @@ for command in (
     *(using.diagnose, using.evaluate, using.describe, serve.serve),
 ):
     app.command()(command)
+app.add_typer(mining.app, name="mine")
 app.add_typer(rules.app, name="rules")
 
 

@@ -9,7 +9,8 @@ import typer
 
 import rootrule
 from rootrule.cli.output import print_notes, print_table, progress_bar, say
-from rootrule.cli.views import DEFAULT_LIMIT, percent, print_rule_set
+from rootrule.cli.views import DEFAULT_LIMIT, print_rule_set
+from rootrule.rules import percent
 from rootrule.simulated import fault_log
 
 _ROWS = 2000

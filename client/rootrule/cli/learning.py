@@ -1,5 +1,6 @@
 """`rootrule train` and `merge`."""
 
+from pathlib import Path
 from typing import Annotated, Unpack
 
 import typer
@@ -11,8 +12,13 @@ from rootrule.cli.output import print_json, progress_bar, say
 from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, print_rule_set
 from rootrule.options import Options
 
-_Name = Annotated[str, typer.Option(help="The name to store the rules under.")]
-_RequestId = Annotated[str | None, typer.Option(help="Repeating an id gives the first result.")]
+NameOption = Annotated[str, typer.Option(help="The name to store the rules under.")]
+ReportOption = Annotated[
+    Path | None, typer.Option(help="Also write the report to this HTML file.", dir_okay=False)
+]
+RequestIdOption = Annotated[
+    str | None, typer.Option(help="Repeating an id gives the first result.")
+]
 
 
 @connected
@@ -21,8 +27,9 @@ def train(
     client: "rootrule.Client",
     data: DataArgument,
     target: TargetOption,
-    name: _Name,
-    request_id: _RequestId = None,
+    name: NameOption,
+    report: ReportOption = None,
+    request_id: RequestIdOption = None,
     limit: LimitOption = DEFAULT_LIMIT,
     as_json: JsonOption = False,
     **options: Unpack[Options],
@@ -32,19 +39,20 @@ def train(
         rule_set = client.train(
             data, target=target, name=name, request_id=request_id, on_progress=show, **options
         )
-    _print_stored(client, rule_set, limit, as_json)
+    print_stored(client, rule_set, limit, as_json, report)
 
 
 @connected
 def merge(
     client: "rootrule.Client",
     refs: Annotated[list[str], typer.Argument(help="Two or more stored trees.")],
-    name: _Name,
+    name: NameOption,
     validation: Annotated[
         str | None, typer.Option(help="A file with true outcomes, to prune the options by.")
     ] = None,
     vote: Annotated[str | None, typer.Option(help="pooled (the default) or strong.")] = None,
-    request_id: _RequestId = None,
+    report: ReportOption = None,
+    request_id: RequestIdOption = None,
     limit: LimitOption = DEFAULT_LIMIT,
     as_json: JsonOption = False,
 ) -> None:
@@ -58,17 +66,28 @@ def merge(
             request_id=request_id,
             on_progress=show,
         )
-    _print_stored(client, rule_set, limit, as_json)
+    print_stored(client, rule_set, limit, as_json, report)
 
 
-def _print_stored(
-    client: "rootrule.Client", rule_set: rootrule.RuleSet, limit: int, as_json: bool
+def print_stored(
+    client: "rootrule.Client",
+    rule_set: rootrule.RuleSet,
+    limit: int,
+    as_json: bool,
+    report: Path | None,
 ) -> None:
     if as_json:
         print_json(rule_set.to_dict())
-        return
-    print_rule_set(rule_set, limit)
-    ref = rule_set.ref
+    else:
+        print_rule_set(rule_set, limit)
+        _say_if_live(client, rule_set.ref)
+    if report:
+        client.report(rule_set.ref, report)
+        if not as_json:
+            say(f"The report is {report}.")
+
+
+def _say_if_live(client: "rootrule.Client", ref: str) -> None:
     stored = next(each for each in client.versions(ref.partition("@")[0]) if each.ref == ref)
     say()
     if "production" in stored.aliases:

@@ -116,6 +116,20 @@ _PANELS = {
         "min_lift": _Option(float, "Keep the rules with a lift above this."),
         "max_false_positive_rate": _Option(float, "Keep the rules below this."),
         "keep_all": _Option(bool, "Apply no filter but the thresholds.", ("--keep-all",)),
+        "max_size": _Option(int, "The most items in a set. For rules, 5 with the consequent."),
+        "require_if": _Option(_Texts, "An item or column that every antecedent must have."),
+        "bar_if": _Option(_Texts, "One that no antecedent may have."),
+        "require_then": _Option(_Texts, "An item or column to draw the consequent from."),
+        "bar_then": _Option(_Texts, "One that is never the consequent."),
+    },
+    "Baskets": {
+        "id": _Option(str, "The column that names the basket."),
+        "item": _Option(str, "The column of items, in a table with a row per item."),
+        "separator": _Option(str, "Read the file as a basket a line, with this between the items."),
+        "attributes": _Option(
+            _Texts, "A further column to take items from.", ("--attribute", "--attributes")
+        ),
+        "owners": _Option(str, "A file of the owners' attributes, joined by the shared column."),
     },
 }
 OPTIONS = {name: (panel, each) for panel in _PANELS for name, each in _PANELS[panel].items()}

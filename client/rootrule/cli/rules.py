@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import rootrule
+from rootrule.cli import exchange
 from rootrule.cli.connection import JsonOption, RefArgument, connected
 from rootrule.cli.output import print_json, print_table, say
 from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, evidence, print_rule_set, print_rules
@@ -149,6 +150,11 @@ def history(
         )
     else:
         say(f"No version of {name} was live then.")
+
+
+app.command()(exchange.report)
+app.command()(exchange.export)
+app.command("import")(exchange.import_)
 
 
 def _print_versions(versions: list[rootrule.VersionInfo], as_json: bool) -> None:

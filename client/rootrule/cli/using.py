@@ -12,9 +12,10 @@ from rootrule.cli.output import (
     progress_bar,
     say,
 )
-from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, percent, print_rules, print_scores
+from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, print_rules
 from rootrule.errors import counted, listed
-from rootrule.rules import number_text, outcome_text
+from rootrule.listing import score_table
+from rootrule.rules import number_text, outcome_text, percent
 
 _MOST_MATRIX_CLASSES = 12
 
@@ -69,7 +70,7 @@ def evaluate(
     if as_json:
         print_json(result.to_dict())
         return
-    print_scores("Version", [(result.ref, result)])
+    print_table(*score_table("Version", [(result.ref, result)]))
     say(
         f"No rule fired on {counted(result.default, 'row')}; {result.incomplete:,} were incomplete."
     )

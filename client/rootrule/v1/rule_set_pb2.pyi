@@ -145,7 +145,9 @@ class RuleSet(google.protobuf.message.Message):
 
     @property
     def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Rule]:
-        """Under COMBINER_BEST_RULE, in order of precedence."""
+        """Those whose origin is "manual" come first, and overrule the others. Under
+        COMBINER_BEST_RULE, all are in order of precedence.
+        """
 
     @property
     def tree(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Node]:
@@ -177,7 +179,7 @@ class RuleSet(google.protobuf.message.Message):
 
     @property
     def decided(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """Under COMBINER_BEST_RULE, each rule's tp and fp on the training rows where it decides."""
+        """Under COMBINER_BEST_RULE, each learned rule's tp and fp on the training rows where it decides."""
 
     @property
     def base(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
@@ -782,7 +784,7 @@ class Provenance(google.protobuf.message.Message):
 
     @property
     def parents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The versions that were merged into this one."""
+        """The versions that were merged into this one, or the one that it was imported from."""
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
 import google.protobuf.timestamp_pb2
+import rootrule.v1.training_pb2
 import sys
 import typing
 
@@ -477,6 +478,165 @@ class GetHistoryResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["event", b"event"]) -> None: ...
 
 global___GetHistoryResponse = GetHistoryResponse
+
+@typing.final
+class ExportRuleSetRequest(google.protobuf.message.Message):
+    """Names a version, and the form that is wanted."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REF_FIELD_NUMBER: builtins.int
+    FORMAT_FIELD_NUMBER: builtins.int
+    DIALECT_FIELD_NUMBER: builtins.int
+    TABLE_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
+    ref: builtins.str
+    format: builtins.str
+    """"json", "csv" or "sql"."""
+    dialect: builtins.str
+    """For SQL: "sqlite" or "postgresql". Empty for SQLite."""
+    table: builtins.str
+    """For SQL: the table that holds the records. Empty for "records"."""
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """For SQL: the table's columns to give beside each answer. Empty for the tested fields."""
+
+    def __init__(
+        self,
+        *,
+        ref: builtins.str = ...,
+        format: builtins.str = ...,
+        dialect: builtins.str = ...,
+        table: builtins.str = ...,
+        columns: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "dialect", b"dialect", "format", b"format", "ref", b"ref", "table", b"table"]) -> None: ...
+
+global___ExportRuleSetRequest = ExportRuleSetRequest
+
+@typing.final
+class ExportRuleSetResponse(google.protobuf.message.Message):
+    """A piece of an export."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    """Joined in order, the chunks are UTF-8 text."""
+    def __init__(
+        self,
+        *,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+
+global___ExportRuleSetResponse = ExportRuleSetResponse
+
+@typing.final
+class ImportRuleSetRequest(google.protobuf.message.Message):
+    """One message of an import: first the header, then the chunks."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    DOCUMENT_CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    """Of a table with the true outcomes, on which the rules are measured again. Optional."""
+    document_chunk: builtins.bytes
+    """Of the JSON document."""
+    @property
+    def header(self) -> global___ImportHeader: ...
+    def __init__(
+        self,
+        *,
+        header: global___ImportHeader | None = ...,
+        chunk: builtins.bytes = ...,
+        document_chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "document_chunk", b"document_chunk", "header", b"header", "part", b"part"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "document_chunk", b"document_chunk", "header", b"header", "part", b"part"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["header", "chunk", "document_chunk"] | None: ...
+
+global___ImportRuleSetRequest = ImportRuleSetRequest
+
+@typing.final
+class ImportHeader(google.protobuf.message.Message):
+    """Where an import goes."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    SOURCE_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    """As in TrainHeader."""
+    name: builtins.str
+    source: builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        name: builtins.str = ...,
+        source: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "request_id", b"request_id", "source", b"source"]) -> None: ...
+
+global___ImportHeader = ImportHeader
+
+@typing.final
+class ImportRuleSetResponse(google.protobuf.message.Message):
+    """The job that was started."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    @property
+    def job(self) -> rootrule.v1.training_pb2.Job: ...
+    def __init__(
+        self,
+        *,
+        job: rootrule.v1.training_pb2.Job | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+
+global___ImportRuleSetResponse = ImportRuleSetResponse
+
+@typing.final
+class RenderReportRequest(google.protobuf.message.Message):
+    """Names a version."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REF_FIELD_NUMBER: builtins.int
+    ref: builtins.str
+    def __init__(
+        self,
+        *,
+        ref: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ref", b"ref"]) -> None: ...
+
+global___RenderReportRequest = RenderReportRequest
+
+@typing.final
+class RenderReportResponse(google.protobuf.message.Message):
+    """A piece of a report."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    """Joined in order, the chunks are UTF-8 text."""
+    def __init__(
+        self,
+        *,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+
+global___RenderReportResponse = RenderReportResponse
 
 @typing.final
 class Event(google.protobuf.message.Message):

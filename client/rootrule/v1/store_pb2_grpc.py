@@ -79,6 +79,21 @@ class RuleStoreServiceStub(object):
                 request_serializer=rootrule_dot_v1_dot_store__pb2.GetHistoryRequest.SerializeToString,
                 response_deserializer=rootrule_dot_v1_dot_store__pb2.GetHistoryResponse.FromString,
                 _registered_method=True)
+        self.ExportRuleSet = channel.unary_stream(
+                '/rootrule.v1.RuleStoreService/ExportRuleSet',
+                request_serializer=rootrule_dot_v1_dot_store__pb2.ExportRuleSetRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_store__pb2.ExportRuleSetResponse.FromString,
+                _registered_method=True)
+        self.ImportRuleSet = channel.stream_unary(
+                '/rootrule.v1.RuleStoreService/ImportRuleSet',
+                request_serializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetResponse.FromString,
+                _registered_method=True)
+        self.RenderReport = channel.unary_stream(
+                '/rootrule.v1.RuleStoreService/RenderReport',
+                request_serializer=rootrule_dot_v1_dot_store__pb2.RenderReportRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_store__pb2.RenderReportResponse.FromString,
+                _registered_method=True)
 
 
 class RuleStoreServiceServicer(object):
@@ -146,6 +161,28 @@ class RuleStoreServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportRuleSet(self, request, context):
+        """Streams a version as JSON, CSV or SQL.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportRuleSet(self, request_iterator, context):
+        """Starts a job that checks an exported JSON document, which may have been edited, and stores
+        it as the next version of a name. TrainingService follows the job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenderReport(self, request, context):
+        """Streams a version's report: one HTML file that needs nothing else.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RuleStoreServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -188,6 +225,21 @@ def add_RuleStoreServiceServicer_to_server(servicer, server):
                     servicer.GetHistory,
                     request_deserializer=rootrule_dot_v1_dot_store__pb2.GetHistoryRequest.FromString,
                     response_serializer=rootrule_dot_v1_dot_store__pb2.GetHistoryResponse.SerializeToString,
+            ),
+            'ExportRuleSet': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportRuleSet,
+                    request_deserializer=rootrule_dot_v1_dot_store__pb2.ExportRuleSetRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_store__pb2.ExportRuleSetResponse.SerializeToString,
+            ),
+            'ImportRuleSet': grpc.stream_unary_rpc_method_handler(
+                    servicer.ImportRuleSet,
+                    request_deserializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetResponse.SerializeToString,
+            ),
+            'RenderReport': grpc.unary_stream_rpc_method_handler(
+                    servicer.RenderReport,
+                    request_deserializer=rootrule_dot_v1_dot_store__pb2.RenderReportRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_store__pb2.RenderReportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -411,6 +463,87 @@ class RuleStoreService(object):
             '/rootrule.v1.RuleStoreService/GetHistory',
             rootrule_dot_v1_dot_store__pb2.GetHistoryRequest.SerializeToString,
             rootrule_dot_v1_dot_store__pb2.GetHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportRuleSet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rootrule.v1.RuleStoreService/ExportRuleSet',
+            rootrule_dot_v1_dot_store__pb2.ExportRuleSetRequest.SerializeToString,
+            rootrule_dot_v1_dot_store__pb2.ExportRuleSetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportRuleSet(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rootrule.v1.RuleStoreService/ImportRuleSet',
+            rootrule_dot_v1_dot_store__pb2.ImportRuleSetRequest.SerializeToString,
+            rootrule_dot_v1_dot_store__pb2.ImportRuleSetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenderReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rootrule.v1.RuleStoreService/RenderReport',
+            rootrule_dot_v1_dot_store__pb2.RenderReportRequest.SerializeToString,
+            rootrule_dot_v1_dot_store__pb2.RenderReportResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -76,6 +76,26 @@ class RuleStoreServiceStub:
     ]
     """Streams what happened to a name, oldest first."""
 
+    ExportRuleSet: grpc.UnaryStreamMultiCallable[
+        rootrule.v1.store_pb2.ExportRuleSetRequest,
+        rootrule.v1.store_pb2.ExportRuleSetResponse,
+    ]
+    """Streams a version as JSON, CSV or SQL."""
+
+    ImportRuleSet: grpc.StreamUnaryMultiCallable[
+        rootrule.v1.store_pb2.ImportRuleSetRequest,
+        rootrule.v1.store_pb2.ImportRuleSetResponse,
+    ]
+    """Starts a job that checks an exported JSON document, which may have been edited, and stores
+    it as the next version of a name. TrainingService follows the job.
+    """
+
+    RenderReport: grpc.UnaryStreamMultiCallable[
+        rootrule.v1.store_pb2.RenderReportRequest,
+        rootrule.v1.store_pb2.RenderReportResponse,
+    ]
+    """Streams a version's report: one HTML file that needs nothing else."""
+
 class RuleStoreServiceAsyncStub:
     """Reads stored versions, and decides which of them are live.
 
@@ -133,6 +153,26 @@ class RuleStoreServiceAsyncStub:
         rootrule.v1.store_pb2.GetHistoryResponse,
     ]
     """Streams what happened to a name, oldest first."""
+
+    ExportRuleSet: grpc.aio.UnaryStreamMultiCallable[
+        rootrule.v1.store_pb2.ExportRuleSetRequest,
+        rootrule.v1.store_pb2.ExportRuleSetResponse,
+    ]
+    """Streams a version as JSON, CSV or SQL."""
+
+    ImportRuleSet: grpc.aio.StreamUnaryMultiCallable[
+        rootrule.v1.store_pb2.ImportRuleSetRequest,
+        rootrule.v1.store_pb2.ImportRuleSetResponse,
+    ]
+    """Starts a job that checks an exported JSON document, which may have been edited, and stores
+    it as the next version of a name. TrainingService follows the job.
+    """
+
+    RenderReport: grpc.aio.UnaryStreamMultiCallable[
+        rootrule.v1.store_pb2.RenderReportRequest,
+        rootrule.v1.store_pb2.RenderReportResponse,
+    ]
+    """Streams a version's report: one HTML file that needs nothing else."""
 
 class RuleStoreServiceServicer(metaclass=abc.ABCMeta):
     """Reads stored versions, and decides which of them are live.
@@ -207,5 +247,31 @@ class RuleStoreServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[rootrule.v1.store_pb2.GetHistoryResponse], collections.abc.AsyncIterator[rootrule.v1.store_pb2.GetHistoryResponse]]:
         """Streams what happened to a name, oldest first."""
+
+    @abc.abstractmethod
+    def ExportRuleSet(
+        self,
+        request: rootrule.v1.store_pb2.ExportRuleSetRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[rootrule.v1.store_pb2.ExportRuleSetResponse], collections.abc.AsyncIterator[rootrule.v1.store_pb2.ExportRuleSetResponse]]:
+        """Streams a version as JSON, CSV or SQL."""
+
+    @abc.abstractmethod
+    def ImportRuleSet(
+        self,
+        request_iterator: _MaybeAsyncIterator[rootrule.v1.store_pb2.ImportRuleSetRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.store_pb2.ImportRuleSetResponse, collections.abc.Awaitable[rootrule.v1.store_pb2.ImportRuleSetResponse]]:
+        """Starts a job that checks an exported JSON document, which may have been edited, and stores
+        it as the next version of a name. TrainingService follows the job.
+        """
+
+    @abc.abstractmethod
+    def RenderReport(
+        self,
+        request: rootrule.v1.store_pb2.RenderReportRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[rootrule.v1.store_pb2.RenderReportResponse], collections.abc.AsyncIterator[rootrule.v1.store_pb2.RenderReportResponse]]:
+        """Streams a version's report: one HTML file that needs nothing else."""
 
 def add_RuleStoreServiceServicer_to_server(servicer: RuleStoreServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -26,15 +26,17 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from rootrule.v1 import rule_set_pb2 as rootrule_dot_v1_dot_rule__set__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arootrule/v1/training.proto\x12\x0brootrule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arootrule/v1/rule_set.proto\"S\n\x0cTrainRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.TrainHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"k\n\x0bTrainHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.rootrule.v1.TrainOptions\x12\x0e\n\x06source\x18\x04 \x01(\t\".\n\rTrainResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\">\n\x0f\x45valuateRequest\x12\x12\n\x08rule_set\x18\x01 \x01(\tH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"1\n\x10\x45valuateResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"S\n\x0cMergeRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.MergeHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"K\n\x0bMergeHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04refs\x18\x03 \x03(\t\x12\x0c\n\x04vote\x18\x04 \x01(\t\".\n\rMergeResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"W\n\x0eProfileRequest\x12,\n\x07options\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.TrainOptionsH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"0\n\x0fProfileResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"V\n\rScreenRequest\x12,\n\x07options\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.TrainOptionsH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"/\n\x0eScreenResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\xb3\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.rootrule.v1.JobState\x12\r\n\x05stage\x18\x04 \x01(\t\x12\x10\n\x08progress\x18\x05 \x01(\x01\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x03ref\x18\x07 \x01(\tH\x00\x12\'\n\x07\x66\x61ilure\x18\x08 \x01(\x0b\x32\x14.rootrule.v1.FailureH\x00\x12-\n\nevaluation\x18\t \x01(\x0b\x32\x17.rootrule.v1.EvaluationH\x00\x12)\n\x08\x66indings\x18\n \x01(\x0b\x32\x15.rootrule.v1.FindingsH\x00\x42\x08\n\x06result\"(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x8b\x01\n\nEvaluation\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12#\n\x06scores\x18\x02 \x01(\x0b\x32\x13.rootrule.v1.Scores\x12\n\n\x02tp\x18\x03 \x03(\x04\x12\n\n\x02\x66p\x18\x04 \x03(\x04\x12\r\n\x05notes\x18\x05 \x03(\t\x12$\n\x07\x65\x66\x66\x65\x63ts\x18\x06 \x03(\x0b\x32\x13.rootrule.v1.Effect\"(\n\x08\x46indings\x12\r\n\x05table\x18\x01 \x01(\x0c\x12\r\n\x05notes\x18\x02 \x03(\t\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x11\n\x0fListJobsRequest\"2\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.rootrule.v1.Job\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\x90\x05\n\x0fTrainingService\x12@\n\x05Train\x12\x19.rootrule.v1.TrainRequest\x1a\x1a.rootrule.v1.TrainResponse(\x01\x12I\n\x08\x45valuate\x12\x1c.rootrule.v1.EvaluateRequest\x1a\x1d.rootrule.v1.EvaluateResponse(\x01\x12@\n\x05Merge\x12\x19.rootrule.v1.MergeRequest\x1a\x1a.rootrule.v1.MergeResponse(\x01\x12\x46\n\x07Profile\x12\x1b.rootrule.v1.ProfileRequest\x1a\x1c.rootrule.v1.ProfileResponse(\x01\x12\x43\n\x06Screen\x12\x1a.rootrule.v1.ScreenRequest\x1a\x1b.rootrule.v1.ScreenResponse(\x01\x12\x41\n\x06GetJob\x12\x1a.rootrule.v1.GetJobRequest\x1a\x1b.rootrule.v1.GetJobResponse\x12I\n\x08WatchJob\x12\x1c.rootrule.v1.WatchJobRequest\x1a\x1d.rootrule.v1.WatchJobResponse0\x01\x12G\n\x08ListJobs\x12\x1c.rootrule.v1.ListJobsRequest\x1a\x1d.rootrule.v1.ListJobsResponse\x12J\n\tCancelJob\x12\x1d.rootrule.v1.CancelJobRequest\x1a\x1e.rootrule.v1.CancelJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1arootrule/v1/training.proto\x12\x0brootrule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arootrule/v1/rule_set.proto\"S\n\x0cTrainRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.TrainHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"k\n\x0bTrainHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.rootrule.v1.TrainOptions\x12\x0e\n\x06source\x18\x04 \x01(\t\".\n\rTrainResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\">\n\x0f\x45valuateRequest\x12\x12\n\x08rule_set\x18\x01 \x01(\tH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"1\n\x10\x45valuateResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"S\n\x0cMergeRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.MergeHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"K\n\x0bMergeHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04refs\x18\x03 \x03(\t\x12\x0c\n\x04vote\x18\x04 \x01(\t\".\n\rMergeResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"W\n\x0eProfileRequest\x12,\n\x07options\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.TrainOptionsH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"0\n\x0fProfileResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"V\n\rScreenRequest\x12,\n\x07options\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.TrainOptionsH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"/\n\x0eScreenResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"k\n\x0bMineRequest\x12+\n\x07options\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.MineOptionsH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x12\x16\n\x0cowners_chunk\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\xe7\x04\n\x0bMineOptions\x12\x0c\n\x04\x66ind\x18\x01 \x01(\t\x12\x13\n\x0bmin_support\x18\x02 \x01(\x01\x12\x0f\n\x02id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04item\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nattributes\x18\x05 \x03(\t\x12\x0e\n\x06ignore\x18\x06 \x03(\t\x12\x32\n\x05types\x18\x07 \x03(\x0b\x32#.rootrule.v1.MineOptions.TypesEntry\x12\'\n\x08taxonomy\x18\x08 \x03(\x0b\x32\x15.rootrule.v1.Taxonomy\x12\x18\n\x0bmax_support\x18\t \x01(\x01H\x02\x88\x01\x01\x12\x15\n\x08max_size\x18\n \x01(\x05H\x03\x88\x01\x01\x12\x1b\n\x0emin_confidence\x18\x0b \x01(\x01H\x04\x88\x01\x01\x12\x15\n\x08min_lift\x18\x0c \x01(\x01H\x05\x88\x01\x01\x12$\n\x17max_false_positive_rate\x18\r \x01(\x01H\x06\x88\x01\x01\x12\x15\n\x08keep_all\x18\x0e \x01(\x08H\x07\x88\x01\x01\x12\x12\n\nrequire_if\x18\x0f \x03(\t\x12\x0e\n\x06\x62\x61r_if\x18\x10 \x03(\t\x12\x14\n\x0crequire_then\x18\x11 \x03(\t\x12\x10\n\x08\x62\x61r_then\x18\x12 \x03(\t\x1a,\n\nTypesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x05\n\x03_idB\x07\n\x05_itemB\x0e\n\x0c_max_supportB\x0b\n\t_max_sizeB\x11\n\x0f_min_confidenceB\x0b\n\t_min_liftB\x1a\n\x18_max_false_positive_rateB\x0b\n\t_keep_all\"-\n\x0cMineResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\xb3\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.rootrule.v1.JobState\x12\r\n\x05stage\x18\x04 \x01(\t\x12\x10\n\x08progress\x18\x05 \x01(\x01\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x03ref\x18\x07 \x01(\tH\x00\x12\'\n\x07\x66\x61ilure\x18\x08 \x01(\x0b\x32\x14.rootrule.v1.FailureH\x00\x12-\n\nevaluation\x18\t \x01(\x0b\x32\x17.rootrule.v1.EvaluationH\x00\x12)\n\x08\x66indings\x18\n \x01(\x0b\x32\x15.rootrule.v1.FindingsH\x00\x42\x08\n\x06result\"(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x8b\x01\n\nEvaluation\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12#\n\x06scores\x18\x02 \x01(\x0b\x32\x13.rootrule.v1.Scores\x12\n\n\x02tp\x18\x03 \x03(\x04\x12\n\n\x02\x66p\x18\x04 \x03(\x04\x12\r\n\x05notes\x18\x05 \x03(\t\x12$\n\x07\x65\x66\x66\x65\x63ts\x18\x06 \x03(\x0b\x32\x13.rootrule.v1.Effect\"\x19\n\x08\x46indings\x12\r\n\x05notes\x18\x01 \x03(\t\" \n\x12GetFindingsRequest\x12\n\n\x02id\x18\x01 \x01(\t\"$\n\x13GetFindingsResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\x11\n\x0fListJobsRequest\"2\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.rootrule.v1.Job\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xa3\x06\n\x0fTrainingService\x12@\n\x05Train\x12\x19.rootrule.v1.TrainRequest\x1a\x1a.rootrule.v1.TrainResponse(\x01\x12I\n\x08\x45valuate\x12\x1c.rootrule.v1.EvaluateRequest\x1a\x1d.rootrule.v1.EvaluateResponse(\x01\x12@\n\x05Merge\x12\x19.rootrule.v1.MergeRequest\x1a\x1a.rootrule.v1.MergeResponse(\x01\x12\x46\n\x07Profile\x12\x1b.rootrule.v1.ProfileRequest\x1a\x1c.rootrule.v1.ProfileResponse(\x01\x12\x43\n\x06Screen\x12\x1a.rootrule.v1.ScreenRequest\x1a\x1b.rootrule.v1.ScreenResponse(\x01\x12=\n\x04Mine\x12\x18.rootrule.v1.MineRequest\x1a\x19.rootrule.v1.MineResponse(\x01\x12R\n\x0bGetFindings\x12\x1f.rootrule.v1.GetFindingsRequest\x1a .rootrule.v1.GetFindingsResponse0\x01\x12\x41\n\x06GetJob\x12\x1a.rootrule.v1.GetJobRequest\x1a\x1b.rootrule.v1.GetJobResponse\x12I\n\x08WatchJob\x12\x1c.rootrule.v1.WatchJobRequest\x1a\x1d.rootrule.v1.WatchJobResponse0\x01\x12G\n\x08ListJobs\x12\x1c.rootrule.v1.ListJobsRequest\x1a\x1d.rootrule.v1.ListJobsResponse\x12J\n\tCancelJob\x12\x1d.rootrule.v1.CancelJobRequest\x1a\x1e.rootrule.v1.CancelJobResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'rootrule.v1.training_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOBSTATE']._serialized_start=1799
-  _globals['_JOBSTATE']._serialized_end=1953
+  _globals['_MINEOPTIONS_TYPESENTRY']._loaded_options = None
+  _globals['_MINEOPTIONS_TYPESENTRY']._serialized_options = b'8\001'
+  _globals['_JOBSTATE']._serialized_start=2630
+  _globals['_JOBSTATE']._serialized_end=2784
   _globals['_TRAINREQUEST']._serialized_start=104
   _globals['_TRAINREQUEST']._serialized_end=187
   _globals['_TRAINHEADER']._serialized_start=189
@@ -59,30 +61,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCREENREQUEST']._serialized_end=896
   _globals['_SCREENRESPONSE']._serialized_start=898
   _globals['_SCREENRESPONSE']._serialized_end=945
-  _globals['_JOB']._serialized_start=948
-  _globals['_JOB']._serialized_end=1255
-  _globals['_FAILURE']._serialized_start=1257
-  _globals['_FAILURE']._serialized_end=1297
-  _globals['_EVALUATION']._serialized_start=1300
-  _globals['_EVALUATION']._serialized_end=1439
-  _globals['_FINDINGS']._serialized_start=1441
-  _globals['_FINDINGS']._serialized_end=1481
-  _globals['_GETJOBREQUEST']._serialized_start=1483
-  _globals['_GETJOBREQUEST']._serialized_end=1510
-  _globals['_GETJOBRESPONSE']._serialized_start=1512
-  _globals['_GETJOBRESPONSE']._serialized_end=1559
-  _globals['_WATCHJOBREQUEST']._serialized_start=1561
-  _globals['_WATCHJOBREQUEST']._serialized_end=1590
-  _globals['_WATCHJOBRESPONSE']._serialized_start=1592
-  _globals['_WATCHJOBRESPONSE']._serialized_end=1641
-  _globals['_LISTJOBSREQUEST']._serialized_start=1643
-  _globals['_LISTJOBSREQUEST']._serialized_end=1660
-  _globals['_LISTJOBSRESPONSE']._serialized_start=1662
-  _globals['_LISTJOBSRESPONSE']._serialized_end=1712
-  _globals['_CANCELJOBREQUEST']._serialized_start=1714
-  _globals['_CANCELJOBREQUEST']._serialized_end=1744
-  _globals['_CANCELJOBRESPONSE']._serialized_start=1746
-  _globals['_CANCELJOBRESPONSE']._serialized_end=1796
-  _globals['_TRAININGSERVICE']._serialized_start=1956
-  _globals['_TRAININGSERVICE']._serialized_end=2612
+  _globals['_MINEREQUEST']._serialized_start=947
+  _globals['_MINEREQUEST']._serialized_end=1054
+  _globals['_MINEOPTIONS']._serialized_start=1057
+  _globals['_MINEOPTIONS']._serialized_end=1672
+  _globals['_MINEOPTIONS_TYPESENTRY']._serialized_start=1510
+  _globals['_MINEOPTIONS_TYPESENTRY']._serialized_end=1554
+  _globals['_MINERESPONSE']._serialized_start=1674
+  _globals['_MINERESPONSE']._serialized_end=1719
+  _globals['_JOB']._serialized_start=1722
+  _globals['_JOB']._serialized_end=2029
+  _globals['_FAILURE']._serialized_start=2031
+  _globals['_FAILURE']._serialized_end=2071
+  _globals['_EVALUATION']._serialized_start=2074
+  _globals['_EVALUATION']._serialized_end=2213
+  _globals['_FINDINGS']._serialized_start=2215
+  _globals['_FINDINGS']._serialized_end=2240
+  _globals['_GETFINDINGSREQUEST']._serialized_start=2242
+  _globals['_GETFINDINGSREQUEST']._serialized_end=2274
+  _globals['_GETFINDINGSRESPONSE']._serialized_start=2276
+  _globals['_GETFINDINGSRESPONSE']._serialized_end=2312
+  _globals['_GETJOBREQUEST']._serialized_start=2314
+  _globals['_GETJOBREQUEST']._serialized_end=2341
+  _globals['_GETJOBRESPONSE']._serialized_start=2343
+  _globals['_GETJOBRESPONSE']._serialized_end=2390
+  _globals['_WATCHJOBREQUEST']._serialized_start=2392
+  _globals['_WATCHJOBREQUEST']._serialized_end=2421
+  _globals['_WATCHJOBRESPONSE']._serialized_start=2423
+  _globals['_WATCHJOBRESPONSE']._serialized_end=2472
+  _globals['_LISTJOBSREQUEST']._serialized_start=2474
+  _globals['_LISTJOBSREQUEST']._serialized_end=2491
+  _globals['_LISTJOBSRESPONSE']._serialized_start=2493
+  _globals['_LISTJOBSRESPONSE']._serialized_end=2543
+  _globals['_CANCELJOBREQUEST']._serialized_start=2545
+  _globals['_CANCELJOBREQUEST']._serialized_end=2575
+  _globals['_CANCELJOBRESPONSE']._serialized_start=2577
+  _globals['_CANCELJOBRESPONSE']._serialized_end=2627
+  _globals['_TRAININGSERVICE']._serialized_start=2787
+  _globals['_TRAININGSERVICE']._serialized_end=3590
 # @@protoc_insertion_point(module_scope)

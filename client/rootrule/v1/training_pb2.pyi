@@ -321,6 +321,168 @@ class ScreenResponse(google.protobuf.message.Message):
 global___ScreenResponse = ScreenResponse
 
 @typing.final
+class MineRequest(google.protobuf.message.Message):
+    """One message of an upload to mine."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    OWNERS_CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    owners_chunk: builtins.bytes
+    """Of a second table, with the attributes of the baskets' owners."""
+    @property
+    def options(self) -> global___MineOptions: ...
+    def __init__(
+        self,
+        *,
+        options: global___MineOptions | None = ...,
+        chunk: builtins.bytes = ...,
+        owners_chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "owners_chunk", b"owners_chunk", "part", b"part"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "owners_chunk", b"owners_chunk", "part", b"part"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["options", "chunk", "owners_chunk"] | None: ...
+
+global___MineRequest = MineRequest
+
+@typing.final
+class MineOptions(google.protobuf.message.Message):
+    """Where the baskets are in a table, and what to find in them; docs/baskets.md has each option."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class TypesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    FIND_FIELD_NUMBER: builtins.int
+    MIN_SUPPORT_FIELD_NUMBER: builtins.int
+    ID_FIELD_NUMBER: builtins.int
+    ITEM_FIELD_NUMBER: builtins.int
+    ATTRIBUTES_FIELD_NUMBER: builtins.int
+    IGNORE_FIELD_NUMBER: builtins.int
+    TYPES_FIELD_NUMBER: builtins.int
+    TAXONOMY_FIELD_NUMBER: builtins.int
+    MAX_SUPPORT_FIELD_NUMBER: builtins.int
+    MAX_SIZE_FIELD_NUMBER: builtins.int
+    MIN_CONFIDENCE_FIELD_NUMBER: builtins.int
+    MIN_LIFT_FIELD_NUMBER: builtins.int
+    MAX_FALSE_POSITIVE_RATE_FIELD_NUMBER: builtins.int
+    KEEP_ALL_FIELD_NUMBER: builtins.int
+    REQUIRE_IF_FIELD_NUMBER: builtins.int
+    BAR_IF_FIELD_NUMBER: builtins.int
+    REQUIRE_THEN_FIELD_NUMBER: builtins.int
+    BAR_THEN_FIELD_NUMBER: builtins.int
+    find: builtins.str
+    """"itemsets" or "rules"."""
+    min_support: builtins.float
+    """A share of the baskets."""
+    id: builtins.str
+    """With both, the table has a row per item. Without `item`, it has a row per basket."""
+    item: builtins.str
+    max_support: builtins.float
+    max_size: builtins.int
+    min_confidence: builtins.float
+    min_lift: builtins.float
+    max_false_positive_rate: builtins.float
+    keep_all: builtins.bool
+    @property
+    def attributes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Further columns of a table with a row per item, whose values join the basket."""
+
+    @property
+    def ignore(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def types(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def taxonomy(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[rootrule.v1.rule_set_pb2.Taxonomy]: ...
+    @property
+    def require_if(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Items or columns that each side of a rule must, or may not, have."""
+
+    @property
+    def bar_if(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def require_then(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def bar_then(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        find: builtins.str = ...,
+        min_support: builtins.float = ...,
+        id: builtins.str | None = ...,
+        item: builtins.str | None = ...,
+        attributes: collections.abc.Iterable[builtins.str] | None = ...,
+        ignore: collections.abc.Iterable[builtins.str] | None = ...,
+        types: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        taxonomy: collections.abc.Iterable[rootrule.v1.rule_set_pb2.Taxonomy] | None = ...,
+        max_support: builtins.float | None = ...,
+        max_size: builtins.int | None = ...,
+        min_confidence: builtins.float | None = ...,
+        min_lift: builtins.float | None = ...,
+        max_false_positive_rate: builtins.float | None = ...,
+        keep_all: builtins.bool | None = ...,
+        require_if: collections.abc.Iterable[builtins.str] | None = ...,
+        bar_if: collections.abc.Iterable[builtins.str] | None = ...,
+        require_then: collections.abc.Iterable[builtins.str] | None = ...,
+        bar_then: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_id", b"_id", "_item", b"_item", "_keep_all", b"_keep_all", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_size", b"_max_size", "_max_support", b"_max_support", "_min_confidence", b"_min_confidence", "_min_lift", b"_min_lift", "id", b"id", "item", b"item", "keep_all", b"keep_all", "max_false_positive_rate", b"max_false_positive_rate", "max_size", b"max_size", "max_support", b"max_support", "min_confidence", b"min_confidence", "min_lift", b"min_lift"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_id", b"_id", "_item", b"_item", "_keep_all", b"_keep_all", "_max_false_positive_rate", b"_max_false_positive_rate", "_max_size", b"_max_size", "_max_support", b"_max_support", "_min_confidence", b"_min_confidence", "_min_lift", b"_min_lift", "attributes", b"attributes", "bar_if", b"bar_if", "bar_then", b"bar_then", "find", b"find", "id", b"id", "ignore", b"ignore", "item", b"item", "keep_all", b"keep_all", "max_false_positive_rate", b"max_false_positive_rate", "max_size", b"max_size", "max_support", b"max_support", "min_confidence", b"min_confidence", "min_lift", b"min_lift", "min_support", b"min_support", "require_if", b"require_if", "require_then", b"require_then", "taxonomy", b"taxonomy", "types", b"types"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_id", b"_id"]) -> typing.Literal["id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_item", b"_item"]) -> typing.Literal["item"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_keep_all", b"_keep_all"]) -> typing.Literal["keep_all"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_false_positive_rate", b"_max_false_positive_rate"]) -> typing.Literal["max_false_positive_rate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_size", b"_max_size"]) -> typing.Literal["max_size"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_support", b"_max_support"]) -> typing.Literal["max_support"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_confidence", b"_min_confidence"]) -> typing.Literal["min_confidence"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_lift", b"_min_lift"]) -> typing.Literal["min_lift"] | None: ...
+
+global___MineOptions = MineOptions
+
+@typing.final
+class MineResponse(google.protobuf.message.Message):
+    """The job that was started."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    @property
+    def job(self) -> global___Job: ...
+    def __init__(
+        self,
+        *,
+        job: global___Job | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+
+global___MineResponse = MineResponse
+
+@typing.final
 class Job(google.protobuf.message.Message):
     """A piece of work and how far it has come."""
 
@@ -440,25 +602,56 @@ global___Evaluation = Evaluation
 
 @typing.final
 class Findings(google.protobuf.message.Message):
-    """The result of profiling or screening."""
+    """The result of profiling, screening or mining. GetFindings gives its table."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    TABLE_FIELD_NUMBER: builtins.int
     NOTES_FIELD_NUMBER: builtins.int
-    table: builtins.bytes
-    """An Arrow IPC stream, with a row per column of the table."""
     @property
     def notes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
-        table: builtins.bytes = ...,
         notes: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["notes", b"notes", "table", b"table"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["notes", b"notes"]) -> None: ...
 
 global___Findings = Findings
+
+@typing.final
+class GetFindingsRequest(google.protobuf.message.Message):
+    """Names a job."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+
+global___GetFindingsRequest = GetFindingsRequest
+
+@typing.final
+class GetFindingsResponse(google.protobuf.message.Message):
+    """A piece of a job's table."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    """Joined in order, the chunks are an Arrow IPC stream."""
+    def __init__(
+        self,
+        *,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+
+global___GetFindingsResponse = GetFindingsResponse
 
 @typing.final
 class GetJobRequest(google.protobuf.message.Message):

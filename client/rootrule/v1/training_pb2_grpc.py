@@ -63,6 +63,16 @@ class TrainingServiceStub(object):
                 request_serializer=rootrule_dot_v1_dot_training__pb2.ScreenRequest.SerializeToString,
                 response_deserializer=rootrule_dot_v1_dot_training__pb2.ScreenResponse.FromString,
                 _registered_method=True)
+        self.Mine = channel.stream_unary(
+                '/rootrule.v1.TrainingService/Mine',
+                request_serializer=rootrule_dot_v1_dot_training__pb2.MineRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_training__pb2.MineResponse.FromString,
+                _registered_method=True)
+        self.GetFindings = channel.unary_stream(
+                '/rootrule.v1.TrainingService/GetFindings',
+                request_serializer=rootrule_dot_v1_dot_training__pb2.GetFindingsRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_training__pb2.GetFindingsResponse.FromString,
+                _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/rootrule.v1.TrainingService/GetJob',
                 request_serializer=rootrule_dot_v1_dot_training__pb2.GetJobRequest.SerializeToString,
@@ -131,6 +141,20 @@ class TrainingServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Mine(self, request_iterator, context):
+        """Starts a job that finds the frequent itemsets, or the rules, in baskets of items.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFindings(self, request, context):
+        """Streams the table that a job found. NOT_FOUND: an unknown job, or one with no such table.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetJob(self, request, context):
         """NOT_FOUND: an unknown job. A job that stored a version is never forgotten.
         """
@@ -186,6 +210,16 @@ def add_TrainingServiceServicer_to_server(servicer, server):
                     servicer.Screen,
                     request_deserializer=rootrule_dot_v1_dot_training__pb2.ScreenRequest.FromString,
                     response_serializer=rootrule_dot_v1_dot_training__pb2.ScreenResponse.SerializeToString,
+            ),
+            'Mine': grpc.stream_unary_rpc_method_handler(
+                    servicer.Mine,
+                    request_deserializer=rootrule_dot_v1_dot_training__pb2.MineRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_training__pb2.MineResponse.SerializeToString,
+            ),
+            'GetFindings': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetFindings,
+                    request_deserializer=rootrule_dot_v1_dot_training__pb2.GetFindingsRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_training__pb2.GetFindingsResponse.SerializeToString,
             ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
@@ -347,6 +381,60 @@ class TrainingService(object):
             '/rootrule.v1.TrainingService/Screen',
             rootrule_dot_v1_dot_training__pb2.ScreenRequest.SerializeToString,
             rootrule_dot_v1_dot_training__pb2.ScreenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Mine(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rootrule.v1.TrainingService/Mine',
+            rootrule_dot_v1_dot_training__pb2.MineRequest.SerializeToString,
+            rootrule_dot_v1_dot_training__pb2.MineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFindings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/rootrule.v1.TrainingService/GetFindings',
+            rootrule_dot_v1_dot_training__pb2.GetFindingsRequest.SerializeToString,
+            rootrule_dot_v1_dot_training__pb2.GetFindingsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -62,6 +62,18 @@ class TrainingServiceStub:
     ]
     """Starts a job that tests each column of a table against the target."""
 
+    Mine: grpc.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.MineRequest,
+        rootrule.v1.training_pb2.MineResponse,
+    ]
+    """Starts a job that finds the frequent itemsets, or the rules, in baskets of items."""
+
+    GetFindings: grpc.UnaryStreamMultiCallable[
+        rootrule.v1.training_pb2.GetFindingsRequest,
+        rootrule.v1.training_pb2.GetFindingsResponse,
+    ]
+    """Streams the table that a job found. NOT_FOUND: an unknown job, or one with no such table."""
+
     GetJob: grpc.UnaryUnaryMultiCallable[
         rootrule.v1.training_pb2.GetJobRequest,
         rootrule.v1.training_pb2.GetJobResponse,
@@ -129,6 +141,18 @@ class TrainingServiceAsyncStub:
         rootrule.v1.training_pb2.ScreenResponse,
     ]
     """Starts a job that tests each column of a table against the target."""
+
+    Mine: grpc.aio.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.MineRequest,
+        rootrule.v1.training_pb2.MineResponse,
+    ]
+    """Starts a job that finds the frequent itemsets, or the rules, in baskets of items."""
+
+    GetFindings: grpc.aio.UnaryStreamMultiCallable[
+        rootrule.v1.training_pb2.GetFindingsRequest,
+        rootrule.v1.training_pb2.GetFindingsResponse,
+    ]
+    """Streams the table that a job found. NOT_FOUND: an unknown job, or one with no such table."""
 
     GetJob: grpc.aio.UnaryUnaryMultiCallable[
         rootrule.v1.training_pb2.GetJobRequest,
@@ -207,6 +231,22 @@ class TrainingServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[rootrule.v1.training_pb2.ScreenResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.ScreenResponse]]:
         """Starts a job that tests each column of a table against the target."""
+
+    @abc.abstractmethod
+    def Mine(
+        self,
+        request_iterator: _MaybeAsyncIterator[rootrule.v1.training_pb2.MineRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.training_pb2.MineResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.MineResponse]]:
+        """Starts a job that finds the frequent itemsets, or the rules, in baskets of items."""
+
+    @abc.abstractmethod
+    def GetFindings(
+        self,
+        request: rootrule.v1.training_pb2.GetFindingsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[rootrule.v1.training_pb2.GetFindingsResponse], collections.abc.AsyncIterator[rootrule.v1.training_pb2.GetFindingsResponse]]:
+        """Streams the table that a job found. NOT_FOUND: an unknown job, or one with no such table."""
 
     @abc.abstractmethod
     def GetJob(

@@ -1,5 +1,6 @@
 """A rule set as bytes: the form in which it is stored and sent."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
@@ -159,6 +160,11 @@ def parse(data: bytes, ref: str) -> RuleSet:
         ref=ref,
         **parts,
     )
+
+
+def from_pieces(responses: Iterable[Any]) -> RuleSet:
+    pieces = list(responses)
+    return parse(b"".join(piece.chunk for piece in pieces), pieces[0].ref)
 
 
 def _evidence_message(evidence: Evidence) -> pb.Evidence:

@@ -1,11 +1,19 @@
 """A table as chunks of an Arrow IPC stream."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput
 from rootrule.wire.chunks import chunks
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def table_chunks(table: pa.Table) -> Iterator[bytes]:
@@ -25,6 +33,32 @@ def table_from(data: bytes | bytearray) -> pa.Table:
     except (pa.ArrowException, OSError) as error:
         raise InvalidInput(f"The upload is not a whole Arrow IPC stream: {error}") from None
     return table
+
+
+def frame_of(table: pa.Table) -> pd.DataFrame:
+    """A list of items becomes a tuple, which can be hashed and compared."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            name: _tuples(cells.combine_chunks())
+            if pa.types.is_list(cells.type)
+            else cells.to_pandas()
+            for name, cells in zip(table.column_names, table.columns, strict=True)
+        }
+    )
+
+
+def _tuples(lists: pa.ListArray) -> NDArray[np.object_]:
+    """Those of one length at a time, so that no Python code runs per row."""
+    names = np.array(lists.values.dictionary.to_pylist(), object)
+    codes, starts = lists.values.indices.to_numpy(), lists.offsets.to_numpy()
+    lengths, tuples = np.diff(starts), np.empty(len(lists), object)
+    for length in np.flatnonzero(np.bincount(lengths)):
+        rows = np.flatnonzero(lengths == length)
+        places = (names[codes[starts[rows] + place]].tolist() for place in range(length))
+        tuples[rows] = np.fromiter(zip(*places, strict=True), object, len(rows))
+    return tuples
 
 
 def _write(table: pa.Table, sink: pa.NativeFile) -> None:

@@ -73,6 +73,10 @@ class RawColumn:
         return bool(pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
 
     @property
+    def is_list(self) -> bool:
+        return bool(pa.types.is_list(self.array.type) or pa.types.is_large_list(self.array.type))
+
+    @property
     def is_zoned(self) -> bool:
         """Whether any of its times states a zone."""
         if self.is_text:
@@ -187,6 +191,11 @@ class RawTable:
 
     def find(self, name: str) -> RawColumn | None:
         return self._columns.get(cells.fold(name))
+
+    def take(self, rows: Ints, names: list[str]) -> "RawTable":
+        """Some rows, of those of the columns that it has."""
+        columns = [raw for raw in dict.fromkeys(map(self.find, names)) if raw]
+        return RawTable(pa.table({raw.name: raw.array.take(rows) for raw in columns}))
 
     def require(self, name: str, role: str) -> RawColumn:
         if column := self.find(name):

@@ -33,6 +33,8 @@ class Prepared:
     groups: Ints | None
     time: TypedColumn | None
     notes: list[str]
+    identifiers: list[str]
+    """The columns by which a person would find a row again."""
 
 
 def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepared:
@@ -80,7 +82,9 @@ def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepar
     notes += [note for typed in read.values() for note in typed.notes]
     groups = _numbered(group) if group else None
     schema = Schema(target.column, columns, others, options.timezone)
-    return Prepared(table, rows, schema, target, predictors, groups, time, notes)
+    identifiers = [name for name, why in reasons.items() if why is Reason.ID][:1]
+    identifiers += [typed.column.name for typed in (group, time) if typed]
+    return Prepared(table, rows, schema, target, predictors, groups, time, notes, identifiers)
 
 
 def encode(prepared: Prepared, progress: Progress) -> Dataset:

@@ -57,6 +57,7 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_depth": _POSITIVE,
     "min_leaf": _POSITIVE,
     "max_rules": _POSITIVE,
+    "max_size": _POSITIVE,
     "min_class_size": _POSITIVE,
     "keep_periods": _POSITIVE,
     "max_conditions": (lambda value: 1 <= value <= 10, "between 1 and 10"),
@@ -88,17 +89,23 @@ def check_options(options: TrainOptions) -> None:
     name = method_name(options)
     if name not in METHODS:
         raise InvalidInput(f"There is no method {shown(name)}. Choose from {listed(METHODS)}.")
-    for option, value in given(options).items():
-        allows, wanted = _RANGES.get(option, (lambda _: True, ""))
-        if not allows(value):
-            raise InvalidInput(f"{option} must be {wanted}; it was given as {shown(value)}.")
+    check_ranges(options)
+    for option in given(options):
         takers = [method for method, each in METHODS.items() if option in each.defaults]
         if takers and name not in takers:
             raise InvalidInput(
                 f"{option} does not apply to the method {shown(name)}. Leave it out, or use "
                 f"{' or '.join(map(shown, takers))}."
             )
-    _check_reading_options(options)
+    check_types(options.types)
+    check_timezone(options.timezone)
+
+
+def check_ranges(options: object) -> None:
+    for option, value in given(options).items():
+        allows, wanted = _RANGES.get(option, (lambda _: True, ""))
+        if not allows(value):
+            raise InvalidInput(f"{option} must be {wanted}; it was given as {shown(value)}.")
 
 
 def with_defaults(options: TrainOptions, target: Column) -> TrainOptions:
@@ -119,21 +126,24 @@ def with_defaults(options: TrainOptions, target: Column) -> TrainOptions:
     return replace(options, **values)
 
 
-def given(options: TrainOptions) -> dict[str, Any]:
+def given(options: object) -> dict[str, Any]:
     return {name: value for name, value in vars(options).items() if value not in (None, [], {})}
 
 
-def _check_reading_options(options: TrainOptions) -> None:
+def check_types(types: dict[str, str]) -> None:
     kinds = [kind.value for kind in ColumnType]
-    for column, kind in options.types.items():
+    for column, kind in types.items():
         if kind not in kinds:
             raise InvalidInput(
                 f"{shown(kind)}, given for {shown(column)}, is no type. {suggestion(kind, kinds)}"
             )
-    if options.timezone is not None:
+
+
+def check_timezone(timezone: str | None) -> None:
+    if timezone is not None:
         try:
-            ZoneInfo(options.timezone)
+            ZoneInfo(timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise InvalidInput(
-                f"There is no timezone {shown(options.timezone)}. Use a name such as 'Asia/Taipei'."
+                f"There is no timezone {shown(timezone)}. Use a name such as 'Asia/Taipei'."
             ) from None

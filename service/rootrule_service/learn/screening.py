@@ -109,13 +109,17 @@ def screen(data: pa.Table, options: TrainOptions, progress: Progress) -> tuple[p
 
 def significant_columns(data: Dataset, options: TrainOptions) -> list[int]:
     assert options.significance is not None
+    p_values = np.array([each.p_value for each in column_results(data, options)])
+    return list(map(int, np.flatnonzero(q_values(p_values) <= options.significance)))
+
+
+def column_results(data: Dataset, options: TrainOptions) -> list[Result]:
     if data.numbers is None:
         target = Variable(data.labels.astype(np.int64) + 1, None)
     else:
         target = Variable.of_numbers(data.numbers)
     columns = (Variable.of_encoded(data, column) for column in range(len(data.scales)))
-    p_values = np.array([each.p_value for each in _test_all(columns, target, data.groups, options)])
-    return list(map(int, np.flatnonzero(q_values(p_values) <= options.significance)))
+    return _test_all(columns, target, data.groups, options)
 
 
 def q_values(p_values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from rootrule.tree import Source
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.hashing import fingerprint
 from rootrule_service.data.prepare import Prepared, binning_notes, encode, prepare
+from rootrule_service.data.summary import Summary
 from rootrule_service.learn.leaks import leak_notes
 from rootrule_service.learn.merging.merge import merge
 from rootrule_service.learn.merging.periods import (
@@ -31,7 +32,9 @@ from rootrule_service.learn.methods import (
     with_defaults,
 )
 from rootrule_service.learn.screening import significant_columns
+from rootrule_service.learn.summarising import summarise
 from rootrule_service.learn.trees.leaves import check_class_weights
+from rootrule_service.learn.trend import drift_notes, trend_of
 from rootrule_service.learn.validation import Validator, estimate_notes
 from rootrule_service.progress import Progress
 
@@ -44,7 +47,7 @@ def train(
     file: str,
     progress: Progress,
     parent: RuleSet | None = None,
-) -> RuleSet:
+) -> tuple[RuleSet, Summary]:
     """`parent` is the tree that `options.merge_into` names."""
     own = options
     if parent:
@@ -87,8 +90,11 @@ def train(
         rule_set = _estimated(
             rule_set, prepared, validator, options.folds, progress.part(learned, 1)
         )
-    rule_set = replace(rule_set, notes=rule_set.notes + prepared.notes + binning_notes(prepared))
-    return _with_provenance(rule_set, options, file, [source], [parent] if parent else [])
+    trend = trend_of(data, prepared.time) if prepared.time else None
+    notes = drift_notes(trend, data.schema.is_numeric) + prepared.notes + binning_notes(prepared)
+    rule_set = replace(rule_set, notes=rule_set.notes + notes)
+    summary = summarise(rule_set, prepared, data, trend, progress.part(1, 1))
+    return _with_provenance(rule_set, options, file, [source], [parent] if parent else []), summary
 
 
 def merge_stored(

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rootrule.diagnosis import Status
-from rootrule_service.arrays import Floats, Indices
+from rootrule_service.arrays import Floats, Indices, Ints
 
 STATUSES = (Status.MATCHED, Status.DEFAULT, Status.INCOMPLETE)
 MATCHED, DEFAULT, INCOMPLETE = range(len(STATUSES))
@@ -35,6 +35,10 @@ class Answers(NamedTuple):
             np.empty(rows * most_fired, np.int32),
             np.zeros(rows + 1, np.int32),
         )
+
+    def firings(self, rows: Ints) -> tuple[Ints, Indices]:
+        """Pairs of one of the block's `rows` and a rule that fired on it."""
+        return rows.repeat(np.diff(self.fired_starts)), self.fired[: self.fired_starts[-1]]
 
     def deciding_rules(self) -> Indices:
         """-1 where no rule fired."""

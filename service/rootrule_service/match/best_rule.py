@@ -10,19 +10,23 @@ from rootrule_service.match.axes import Axes
 from rootrule_service.match.masks import Masks, compile_masks, fire, list_fired, scratch
 
 
+def rule_chances(rule_set: RuleSet) -> tuple[Floats, Floats]:
+    """Each rule's probability; and the rows behind each, and last behind the default."""
+    # A rule's easy rows may go to those before it, so it is judged on the rows that it decides.
+    tp, fp = np.array(rule_set.decided, np.float64).reshape(-1, 2).T
+    bounds = np.array([rule.confidence_bound for rule in rule_set.class_rules], np.float64)
+    return (tp + bounds) / (tp + fp + 1), np.append(tp + fp, sum(rule_set.default))
+
+
 class CompiledBestRule:
     def __init__(self, rule_set: RuleSet, axes: Axes) -> None:
         rules, classes = rule_set.class_rules, rule_set.schema.target.values
         self.most_fired = len(rules)
         label = {name: position for position, name in enumerate(classes)}
-        # A rule's easy rows may go to those before it, so it is judged on the rows that it decides.
-        tp, fp = np.array(rule_set.decided, np.float64).reshape(-1, 2).T
-        bounds = np.array([rule.confidence_bound for rule in rules], np.float64)
         self._masks = compile_masks(rules, axes)
         self._arrays = (
             np.array([label[rule.outcome] for rule in rules], np.int32),
-            (tp + bounds) / (tp + fp + 1),
-            np.append(tp + fp, sum(rule_set.default)),
+            *rule_chances(rule_set),
             smoothed(np.array(rule_set.default)),
         )
 

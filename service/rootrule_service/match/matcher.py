@@ -25,6 +25,7 @@ from rootrule_service.match.answers import (
 )
 from rootrule_service.match.axes import Axes, is_trusted
 from rootrule_service.match.best_rule import CompiledBestRule
+from rootrule_service.match.manual import CompiledManual
 from rootrule_service.match.notes import NO_RULES, field_note
 from rootrule_service.match.tree import CompiledTree
 
@@ -63,7 +64,14 @@ class Matcher:
         self._computed = [column for column in derived if is_computed(column)]
         self._read = self.fields + [column for column in derived if not is_computed(column)]
         self.axes = Axes(self._read + self._computed)
-        self._combiner = _COMBINERS.get(rule_set.combiner, CompiledTree)(rule_set, self.axes)
+        self._combiner = _COMBINERS.get(rule_set.combiner, CompiledTree)(
+            rule_set.learned, self.axes
+        )
+        label: dict[object, int] = {name: at for at, name in enumerate(self.classes)}
+        self.labels = np.array([label.get(rule.outcome, 0) for rule in rule_set.rules], np.int32)
+        """Each rule's class."""
+        self._added = len(rule_set.manual_rules)
+        self._manual = CompiledManual(rule_set, self.axes, self.labels) if self._added else None
         schema = rule_set.schema
         self._readers = [
             (cells.cell_reader(column, schema.timezone), self.axes.position[column.inputs[0]])
@@ -113,7 +121,7 @@ class Matcher:
 
     def blocks(self, readings: list[Floats], rows: int) -> Iterator[tuple[slice, Answers]]:
         """Answers the rows a block at a time, so that memory stays bounded."""
-        widest = max(len(readings), len(self.classes), self._combiner.most_fired)
+        widest = max(len(readings), len(self.classes), self._combiner.most_fired + self._added)
         size = min(_MOST_BLOCK_ROWS, _BLOCK_ENTRIES // widest + 1)
         for start in range(0, rows, size):
             block = slice(start, min(start + size, rows))
@@ -140,6 +148,8 @@ class Matcher:
             evidence = answers.evidence[:, None]
             chances = tempered(answers.probabilities, evidence, len(self.classes), doubt)
             answers.probabilities[:] = chances
+        if self._manual:
+            answers = self._manual.overrule(readings, answers)
         if self._tests_for_blanks:
             answers.status[np.isnan(readings).all(axis=1)] = INCOMPLETE
         return answers

@@ -4,16 +4,18 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput, LimitExceeded, counted, listed, shown
 from rootrule.evaluation import AnyScores, Evaluation, NumericEvaluation, NumericScores, Scores
 from rootrule.measures import Spread, share
 from rootrule.rule_set import Combiner
 from rootrule.schema import Column
-from rootrule_service.arrays import Floats, Indices, Ints
+from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.target import MAX_CLASSES, read_outcomes
@@ -38,10 +40,15 @@ _MOST_FLATTENED_ROWS = 50_000
 class Tally(ABC):
     """Scores rows of one table, by one matcher or by one for each fold."""
 
+    truth: NDArray[Any]
+    """Each row's class or number."""
+
     def __init__(self, table: RawTable, known: Ints) -> None:
         self.known = known
         """The rows that have a true outcome."""
         self.notes: list[str] = []
+        self.misses = np.zeros(table.rows)
+        """Per row: 1 if no rule for its class fired, or the distance from its number."""
         self._table = table
         self._statuses = np.zeros(len(STATUSES), np.int64)
 
@@ -56,7 +63,7 @@ class Tally(ABC):
         return _NumberTally(table, truth.values)
 
     def add(self, matcher: Matcher, rows: Ints, progress: Progress) -> None:
-        for _ in self._score(matcher, rows, progress):
+        for _ in self.answers(matcher, rows, progress):
             pass
 
     def best_doubt(self) -> float:
@@ -72,19 +79,18 @@ class Tally(ABC):
         """Scores all known rows, and counts each rule on them."""
 
     @abstractmethod
-    def _count(self, rows: Ints, answers: Answers, combiner: Combiner) -> None: ...
+    def _count(self, rows: Ints, answers: Answers, matcher: Matcher) -> None: ...
 
-    def _score(
+    def answers(
         self, matcher: Matcher, rows: Ints, progress: Progress
-    ) -> Iterator[tuple[Ints, Indices]]:
-        """Yields pairs of a row and a rule that fired on it, as two arrays."""
+    ) -> Iterator[tuple[Ints, Answers]]:
+        """Scores the rows a block at a time, and yields each block."""
         readings = [values[rows] for values in matcher.read(self._table)]
         for block, answers in matcher.blocks(readings, len(rows)):
             progress.report(block.start / len(rows))
             np.add.at(self._statuses, answers.status, 1)
-            self._count(rows[block], answers, matcher.rule_set.combiner)
-            fired = answers.fired[: answers.fired_starts[-1]]
-            yield rows[block].repeat(np.diff(answers.fired_starts)), fired
+            self._count(rows[block], answers, matcher)
+            yield rows[block], answers
 
     def _unmatched(self) -> list[int]:
         return [int(self._statuses[status]) for status in (DEFAULT, INCOMPLETE)]
@@ -109,8 +115,8 @@ class _ClassTally(Tally):
             )
         position = {name: len(target.values) + at for at, name in enumerate(new)}
         codes = [position.get(name) or int(read_class(name)) for name in truth.column.values]
-        self._labels = np.zeros(table.rows, np.int64)
-        self._labels[self.known] = np.array(codes)[truth.values - 1]
+        self.truth = np.zeros(table.rows, np.int64)
+        self.truth[self.known] = np.array(codes)[truth.values - 1]
         self._classes = target.values + new
         self._confusion = np.zeros(len(self._classes) ** 2, np.int64)
         self._forecasts: list[Floats] = []
@@ -137,20 +143,22 @@ class _ClassTally(Tally):
 
     def evaluate(self, matcher: Matcher, progress: Progress) -> Evaluation:
         rules = matcher.rule_set.class_rules
-        label = {name: position for position, name in enumerate(self._classes)}
-        outcomes = np.array([label[rule.outcome] for rule in rules], np.int64)
         hits = np.zeros(2 * len(rules), np.int64)
-        for rows, fired in self._score(matcher, self.known, progress):
-            np.add.at(hits, 2 * fired + (outcomes[fired] == self._labels[rows]), 1)
+        for block, answers in self.answers(matcher, self.known, progress):
+            rows, fired = answers.firings(block)
+            np.add.at(hits, 2 * fired + (matcher.labels[fired] == self.truth[rows]), 1)
         scores = self.scores
         rules = scores.recount(rules, hits[1::2].tolist(), hits[::2].tolist())
         return Evaluation(**vars(scores), ref=matcher.rule_set.ref, rules=rules, notes=self.notes)
 
-    def _count(self, rows: Ints, answers: Answers, combiner: Combiner) -> None:
-        np.add.at(self._confusion, self._labels[rows] * len(self._classes) + answers.outcome, 1)
-        known = np.flatnonzero(self._labels[rows] < answers.probabilities.shape[1])
-        labels = self._labels[rows][known]
-        if combiner is not Combiner.ADDITIVE:
+    def _count(self, rows: Ints, answers: Answers, matcher: Matcher) -> None:
+        np.add.at(self._confusion, self.truth[rows] * len(self._classes) + answers.outcome, 1)
+        fired_on, fired = answers.firings(rows)
+        self.misses[rows] = 1
+        self.misses[fired_on[matcher.labels[fired] == self.truth[fired_on]]] = 0
+        known = np.flatnonzero(self.truth[rows] < answers.probabilities.shape[1])
+        labels = self.truth[rows][known]
+        if matcher.rule_set.combiner is not Combiner.ADDITIVE:
             chances = answers.probabilities[known, labels]
             self._forecasts.append(np.array([chances, answers.evidence[known]]))
         elif len(self.known) <= _MOST_FLATTENED_ROWS:
@@ -160,28 +168,29 @@ class _ClassTally(Tally):
 class _NumberTally(Tally):
     def __init__(self, table: RawTable, truth: Floats) -> None:
         super().__init__(table, np.flatnonzero(~np.isnan(truth)))
-        self._truth = truth
+        self.truth = truth
         self._predicted = np.full(table.rows, np.nan)
 
     @property
     def scores(self) -> NumericScores:
         scored = ~np.isnan(self._predicted)
         # Sorted, so that the sums don't depend on the order of the rows.
-        truth = np.sort(self._truth[scored])
-        errors = np.sort(abs(self._predicted - self._truth)[scored])
+        truth = np.sort(self.truth[scored])
+        errors = np.sort(abs(self._predicted - self.truth)[scored])
         figures = (math.sqrt((errors**2).mean()), float(errors.mean()), float(truth.std()))
         return NumericScores(len(truth), *figures, *self._unmatched())
 
     def evaluate(self, matcher: Matcher, progress: Progress) -> NumericEvaluation:
-        truth = self._truth[self.known]
+        truth = self.truth[self.known]
         everything = Spread(len(truth), float(truth.mean()), float(truth.std()))
         rules = matcher.rule_set.numeric_rules
         # Distances from each rule's own prediction keep the squares small.
         outcomes = np.array([rule.outcome for rule in rules])
         sums = np.zeros((3, len(rules)))
-        for rows, fired in self._score(matcher, self.known, progress):
+        for block, answers in self.answers(matcher, self.known, progress):
+            rows, fired = answers.firings(block)
             for power in range(3):
-                np.add.at(sums[power], fired, (self._truth[rows] - outcomes[fired]) ** power)
+                np.add.at(sums[power], fired, (self.truth[rows] - outcomes[fired]) ** power)
         for at, (count, total, squares) in enumerate(sums.T.tolist()):
             shift = share(total, count)
             deviation = math.sqrt(max(share(squares, count) - shift**2, 0))
@@ -190,8 +199,9 @@ class _NumberTally(Tally):
         ref = matcher.rule_set.ref
         return NumericEvaluation(**vars(self.scores), ref=ref, rules=rules, notes=self.notes)
 
-    def _count(self, rows: Ints, answers: Answers, combiner: Combiner) -> None:
+    def _count(self, rows: Ints, answers: Answers, matcher: Matcher) -> None:
         self._predicted[rows] = answers.probabilities[:, 0]
+        self.misses[rows] = abs(self._predicted[rows] - self.truth[rows])
 
 
 def evaluate(

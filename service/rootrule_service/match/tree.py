@@ -297,7 +297,7 @@ def _could_be_outranked(
         is_rival = shape.rules[node] != _NONE and nodes.labels[node] != nodes.labels[deciding]
         if ends.blended[at] and is_rival and nodes.bounds[node] >= nodes.bounds[deciding]:
             return True
-    return nodes.own.shape[1] == 1
+    return len(nodes.own[0]) == 1
 
 
 @kernel

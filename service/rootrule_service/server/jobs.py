@@ -16,12 +16,13 @@ from rootrule.v1 import training_pb2 as pb
 from rootrule_service.progress import Progress
 from rootrule_service.server.rpc import as_error
 
-Work = Callable[[Progress], dict[str, Any]]
+Task = Callable[[Progress], dict[str, Any]]
 """Returns the result, as fields of the Job message."""
 
 _WORKERS = 2
 _MOST_UNFINISHED = 64
 _MOST_FINISHED = 256
+_MOST_KEPT_BYTES = 1 << 28
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Job:
     digest: str
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     ended: Future[dict[str, Any]] = field(default_factory=Future)
+    chunks: list[bytes] = field(default_factory=list)
+    """Of the table that it found."""
     _position: tuple[str, float] | None = None
     _stopping: bool = False
 
@@ -77,7 +80,7 @@ class Jobs:
         self._jobs: dict[str, Job] = {}
         self._runs: dict[str, Future[dict[str, Any]]] = {}
 
-    def start(self, job: Job, work: Work) -> Job:
+    def start(self, job: Job, task: Task) -> Job:
         """Returns the job, or the earlier one that has its id and did not fail."""
         with self._lock:
             if (earlier := self._jobs.get(job.id)) and not earlier.has_failed:
@@ -86,10 +89,16 @@ class Jobs:
             finished = [id for id in self._jobs if id not in self._runs]
             if len(self._runs) >= _MOST_UNFINISHED:
                 raise LimitExceeded(f"{_MOST_UNFINISHED} jobs are waiting. Try again later.")
-            for id in finished[:-_MOST_FINISHED]:
-                del self._jobs[id]
+            kept_bytes = 0
+            for age, id in enumerate(reversed(finished)):
+                if age >= _MOST_FINISHED or (
+                    kept_bytes > _MOST_KEPT_BYTES and self._jobs[id].chunks
+                ):
+                    del self._jobs[id]
+                else:
+                    kept_bytes += sum(map(len, self._jobs[id].chunks))
             self._jobs[job.id] = job
-            run = self._runs[job.id] = self._pool.submit(work, Progress(job.report))
+            run = self._runs[job.id] = self._pool.submit(task, Progress(job.report))
         run.add_done_callback(lambda _: self._finish(job))
         return job
 

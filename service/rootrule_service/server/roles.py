@@ -61,10 +61,12 @@ def start(
 
 def _training(store: Store, parts: ExitStack) -> list[Service]:
     # Imported here, so that a diagnosis process never loads the learners.
+    from rootrule_service.server.desk import Desk
     from rootrule_service.server.jobs import Jobs
     from rootrule_service.server.store_servicer import store_service
     from rootrule_service.server.training_servicer import training_service
 
     jobs = Jobs()
     parts.callback(jobs.close)
-    return [training_service(store, jobs), store_service(store)]
+    desk = Desk(store, jobs)
+    return [training_service(store, desk), store_service(store, desk)]

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
@@ -69,16 +70,27 @@ async def read_header(requests: AsyncIterator[Any], field: str) -> Any:
     return getattr(first, field)
 
 
-async def read_chunks(requests: AsyncIterator[Any], optional: bool = False) -> bytearray:
-    upload = bytearray()
+async def read_parts(requests: AsyncIterator[Any], *needed: str) -> dict[str, bytearray]:
+    """The joined chunks of each field. All but a document are tables."""
+    parts = defaultdict(bytearray, {field: bytearray() for field in needed})
     async for request in requests:
-        upload += request.chunk
-        if len(upload) > MOST_UPLOAD_BYTES:
+        field = request.WhichOneof("part") or ""
+        if not field.endswith("chunk"):
+            raise InvalidInput("After its first message, an upload must hold only chunks.")
+        parts[field] += getattr(request, field)
+        if sum(map(len, parts.values())) > MOST_UPLOAD_BYTES:
             raise LimitExceeded("The table is larger than 8 GB. Send fewer rows or columns.")
     # gRPC ends a cancelled upload as it does a whole one, and Arrow would read what came.
-    if not upload.endswith(_END_OF_STREAM) and (upload or not optional):
-        raise InvalidInput("The upload is not a whole Arrow IPC stream: it lacks the end marker.")
-    return upload
+    for field in parts.keys() - {"document_chunk"}:
+        if not parts[field].endswith(_END_OF_STREAM):
+            raise InvalidInput(
+                "The upload is not a whole Arrow IPC stream: it lacks the end marker."
+            )
+    return parts
+
+
+async def read_chunks(requests: AsyncIterator[Any]) -> bytearray:
+    return (await read_parts(requests, "chunk"))["chunk"]
 
 
 async def _abort(context: Context, failure: Exception) -> Any:

@@ -9,23 +9,29 @@ from rootrule.v1 import store_pb2 as pb
 from rootrule.v1 import store_pb2_grpc
 from rootrule.wire.chunks import chunks
 from rootrule.wire.messages import to_message
+from rootrule_service.exchange.formats import export
+from rootrule_service.exchange.sql import QueryOptions
+from rootrule_service.report.page import render
+from rootrule_service.server import work
+from rootrule_service.server.desk import Desk
 from rootrule_service.server.host import Service
-from rootrule_service.server.rpc import Context, author, rpc
+from rootrule_service.server.rpc import Context, author, read_header, read_parts, rpc
 from rootrule_service.store.compare import compare
 from rootrule_service.store.history import in_force
 from rootrule_service.store.refs import PRODUCTION, Ref
 from rootrule_service.store.store import Store
 
 
-def store_service(store: Store) -> Service:
+def store_service(store: Store, desk: Desk) -> Service:
     add = store_pb2_grpc.add_RuleStoreServiceServicer_to_server
     name = pb.DESCRIPTOR.services_by_name["RuleStoreService"].full_name
-    return Service(name, partial(add, StoreServicer(store)))
+    return Service(name, partial(add, StoreServicer(store, desk)))
 
 
 class StoreServicer(store_pb2_grpc.RuleStoreServiceServicer):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, desk: Desk) -> None:
         self._store = store
+        self._desk = desk
 
     @rpc
     async def GetRuleSet(
@@ -85,3 +91,35 @@ class StoreServicer(store_pb2_grpc.RuleStoreServiceServicer):
             events = in_force(events, request.at.ToDatetime(tzinfo=UTC))
         for event in events:
             yield pb.GetHistoryResponse(event=to_message(event, pb.Event))
+
+    @rpc
+    async def ExportRuleSet(
+        self, request: pb.ExportRuleSetRequest, context: Context
+    ) -> AsyncIterator[pb.ExportRuleSetResponse]:
+        rule_set = await to_thread(self._store.get, Ref.parse(request.ref))
+        query = QueryOptions(request.dialect, request.table, list(request.columns))
+        for chunk in chunks((await to_thread(export, rule_set, request.format, query)).encode()):
+            yield pb.ExportRuleSetResponse(chunk=chunk)
+
+    @rpc
+    async def ImportRuleSet(
+        self, requests: AsyncIterator[pb.ImportRuleSetRequest], context: Context
+    ) -> pb.ImportRuleSetResponse:
+        header: pb.ImportHeader = await read_header(requests, "header")
+
+        async def receive() -> work.Work:
+            parts = await read_parts(requests)
+            source = header.source[:255]
+            return partial(work.import_rules, parts["chunk"], parts["document_chunk"], source)
+
+        job = await self._desk.start_version("import", header, b"", receive, context)
+        return pb.ImportRuleSetResponse(job=job)
+
+    @rpc
+    async def RenderReport(
+        self, request: pb.RenderReportRequest, context: Context
+    ) -> AsyncIterator[pb.RenderReportResponse]:
+        rule_set = await to_thread(self._store.get, Ref.parse(request.ref))
+        summary = await to_thread(self._store.summary, Ref.parse(rule_set.ref))
+        for chunk in chunks((await to_thread(render, rule_set, summary)).encode()):
+            yield pb.RenderReportResponse(chunk=chunk)

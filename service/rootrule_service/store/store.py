@@ -15,11 +15,13 @@ from rootrule.errors import Conflict, Corrupt, Refused, shown
 from rootrule.rule_set import RuleSet
 from rootrule.versions import Action, Event, NameInfo, VersionInfo
 from rootrule.wire import rule_sets
+from rootrule_service.data.summary import Summary
 from rootrule_service.store import history, refs
 from rootrule_service.store.compare import breaking_changes
 from rootrule_service.store.database import Database
+from rootrule_service.store.drafts import Draft, summary_from
 from rootrule_service.store.refs import PRODUCTION, Ref
-from rootrule_service.store.tables import aliases, events, names, state, versions
+from rootrule_service.store.tables import aliases, events, names, state, summaries, versions
 
 FORMAT_VERSION = 1
 """Of the stored bytes. Raise it when an older release would misread them."""
@@ -95,6 +97,14 @@ class Store:
         sources = [replace(each, stored_at=each.stored_at or stored) for each in rule_set.sources]
         return replace(rule_set, sources=sources)
 
+    def summary(self, exact: Ref) -> Summary | None:
+        query = summaries.select().filter_by(name=exact.name, version=exact.selector)
+        with self._database.reading() as db:
+            row = db.execute(query).one_or_none()
+        if row and hashlib.sha256(row.payload).hexdigest() != row.checksum:
+            raise Corrupt(f"The summary of {exact} fails its checksum. Restore the store.")
+        return summary_from(row.payload) if row else None
+
     def checksums(self, wanted: Iterable[Ref]) -> dict[Ref, str | None]:
         """None for a version that is not there."""
         with self._database.reading() as db:
@@ -110,22 +120,16 @@ class Store:
         with self._database.reading() as db:
             return _fulfilled(db, request_id)
 
-    def add(self, name: str, rule_set: RuleSet, request: Request) -> Ref:
+    def add(self, name: str, draft: Draft, request: Request) -> Ref:
         """Stores the next version of a name. Only a name's first version goes live by itself."""
-        assert rule_set.provenance is not None
-        payload, estimate = rule_sets.serialise(rule_set), rule_set.cross_validation
         row = {
             "name": refs.check_name(name),
             "author": request.author,
             "request_id": request.id,
             "request_digest": request.digest,
-            "method": rule_set.provenance.options.method,
-            "target": rule_set.schema.target.name,
-            "rule_count": len(rule_set.rules),
-            **{key: getattr(estimate, key, None) for key in ("accuracy", "base_rate", "r_squared")},
             "format_version": FORMAT_VERSION,
-            "checksum": hashlib.sha256(payload).hexdigest(),
-            "payload": payload,
+            **draft.figures,
+            **_sealed(draft.payload),
         }
         with self._writing() as db:
             if first := _fulfilled(db, request.id):
@@ -138,6 +142,10 @@ class Store:
             db.execute(names.update().where(this).values(latest=version))
             now = datetime.now(UTC)
             db.execute(versions.insert().values(**row, version=version, created_at=now))
+            if draft.summary:
+                db.execute(
+                    summaries.insert().values(**_sealed(draft.summary), name=name, version=version)
+                )
             _record(db, Event(name, now, request.author, Action.CREATE, version=version))
             if version == 1:
                 _record(db, Event(name, now, request.author, Action.PROMOTE, PRODUCTION, version))
@@ -193,6 +201,10 @@ class Store:
             yield db
         for listener in self.listeners:
             listener()
+
+
+def _sealed(payload: bytes) -> dict[str, Any]:
+    return {"checksum": hashlib.sha256(payload).hexdigest(), "payload": payload}
 
 
 def _name_infos(db: sa.Connection, only: str | None = None) -> list[NameInfo]:

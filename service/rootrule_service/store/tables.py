@@ -52,6 +52,17 @@ versions = sa.Table(
     sa.Column("payload", sa.LargeBinary, nullable=False),
 )
 
+# Apart from the versions, since a summary quotes training rows and only reports read it.
+summaries = sa.Table(
+    "summaries",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True),
+    sa.Column("checksum", sa.Text, nullable=False),
+    sa.Column("payload", sa.LargeBinary, nullable=False),
+    sa.ForeignKeyConstraint(["name", "version"], ["versions.name", "versions.version"]),
+)
+
 aliases = sa.Table(
     "aliases",
     metadata,

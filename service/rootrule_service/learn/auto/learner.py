@@ -17,7 +17,7 @@ from rootrule_service.learn.auto.stance import (
     LENIENT,
     STRICT,
     Stance,
-    better_stance,
+    leniency_pays,
     related_columns,
     target_of,
 )
@@ -27,7 +27,6 @@ from rootrule_service.learn.auto.writing import additive_rule_set, counted_rule
 from rootrule_service.progress import Progress
 
 _MOST_RULES = 30
-_PASSES = 2
 
 NOTHING_FOUND = (
     "No rule was found: nothing in these columns predicts the target better than chance would, "
@@ -68,11 +67,12 @@ def _search(
     data, length, most = sample.data, options.max_conditions, options.max_rules or _MOST_RULES
     if not data.scales or not has_signal(sample, length, progress.part(0, 0.05)):
         return {}, STRICT
-    related, lenient = related_columns(data), GENEROUS if options.max_rules else LENIENT
-    stance = better_stance(data, related, lenient, length, progress.part(0.05, 0.3))
+    related, stance = related_columns(data), STRICT
+    if leniency_pays(data, related, length, progress.part(0.05, 0.3)):
+        stance = GENEROUS if options.max_rules else LENIENT
     drawn = candidates(data, length, progress.part(0.3, 0.45))
     selector = stance.selector(sample, length, related, drawn)
-    chosen = selector.select(most, _PASSES, progress.part(0.45, 1))
+    chosen = selector.select(most, stance.passes, progress.part(0.45, 1))
     normal = normal_class(data.classes, data.class_counts)
     if len(data.classes) == 2 and normal is not None:
         chosen = selector.for_the_fault(chosen, normal, most)

@@ -17,18 +17,22 @@ _GROWN = 3
 _POLISHED = 3
 _RARE_CLASS_FACTOR = 40
 _KEPT_WHEN_SPLIT = 0.85
-_LEAST_SAVING = 1.5
 
 
 class Selector:
-    """A rule must save its cost, and beyond that `share` of what is left to explain."""
+    """A rule must save its cost, and beyond that `share` of what is left, and `least`."""
 
     def __init__(
-        self, refiner: Refiner, target: Target, origins: dict[Clause, str], share: float
+        self,
+        refiner: Refiner,
+        target: Target,
+        origins: dict[Clause, str],
+        share: float,
+        least: float,
     ) -> None:
         self.pool = Pool(refiner, origins)
         self._refiner, self._sample = refiner, refiner.sample
-        self._target = target
+        self._target, self._least = target, least
         self._waits = np.zeros(len(self._target.directions))
         counts = self._sample.data.class_counts
         by_class = -xlogy(counts, counts / counts.sum()) if len(counts) > 1 else counts / 2
@@ -103,7 +107,7 @@ class Selector:
     def _bar(self, chosen: Chosen, outcome: int) -> float:
         # A number's loss is the logarithm of its variance, so savings are already relative.
         left = chosen.fit.loss / self._whole_loss if self._target.classes > 1 else 1
-        return max(_LEAST_SAVING, float(self._bars[outcome]) * left)
+        return max(self._least, float(self._bars[outcome]) * left)
 
     def _with_polished(self, chosen: Chosen, clause: Clause, weights: Floats) -> Chosen:
         if len(weights) > 1:

@@ -34,19 +34,22 @@ class Stance:
     """Of the loss that is left, what a rule must save beyond its price."""
     search_ridge: float
     final_ridge: float
+    least_saving: float = 1.5
+    passes: int = 2
 
     def selector(
         self, sample: Sample, max_conditions: int, related: Flags, origins: dict[Clause, str]
     ) -> Selector:
         prices = self.price * np.where(related, _RELATED_PRICE, 1)
         target = target_of(sample.data, self.search_ridge)
-        return Selector(Refiner(sample, max_conditions, prices), target, origins, self.share)
+        refiner = Refiner(sample, max_conditions, prices)
+        return Selector(refiner, target, origins, self.share, self.least_saving)
 
 
 STRICT = Stance(1, 0.008, LEAST_RIDGE, 1)
 LENIENT = Stance(0.2, 0.008, 5, 1)
-GENEROUS = Stance(0.15, 0, 8, 3)
-"""With `max_rules`, the user has said how much they will read."""
+GENEROUS = Stance(0.07, 0, 12, 2, least_saving=0.2, passes=3)
+"""In the place of LENIENT when, with `max_rules`, the user has said how much they will read."""
 
 
 def target_of(data: Dataset, most_ridge: float) -> Target:
@@ -62,13 +65,11 @@ def related_columns(data: Dataset) -> Flags:
     return related
 
 
-def better_stance(
-    data: Dataset, related: Flags, lenient: Stance, max_conditions: int, progress: Progress
-) -> Stance:
+def leniency_pays(data: Dataset, related: Flags, max_conditions: int, progress: Progress) -> bool:
     """Tries both on each half of the rows. On a large table, real rules can pay the full price."""
     half_of = assign_folds(data, 2)
     if data.rows > _MOST_TRIAL_ROWS or not half_of.any():
-        return STRICT
+        return False
     savings = np.empty(data.rows)
     for half in progress.each(range(2)):
         known = Sample(data.take(np.flatnonzero(half_of != half)))
@@ -77,9 +78,9 @@ def better_stance(
             stance.selector(known, max_conditions, own, {}).select(
                 _TRIAL_RULES, 1, progress.part(0, 0)
             )
-            for stance in (STRICT, lenient)
+            for stance in (STRICT, LENIENT)
         ]
         savings[held] = np.subtract(*(trial.losses(data.take(held)) for trial in trials))
     error = savings.std() * np.sqrt(data.rows_per_unit / data.rows)
     # The more columns are related to the target, the likelier are many weak influences.
-    return lenient if savings.mean() > 4 * (0.5 - related.mean()) * error else STRICT
+    return bool(savings.mean() > 4 * (0.5 - related.mean()) * error)

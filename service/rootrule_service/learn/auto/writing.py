@@ -34,7 +34,7 @@ def additive_rule_set(schema: Schema, rules: list[AnyRule], fit: Fit) -> RuleSet
         weights = (weights - weights @ counts[:, None] / counts.sum()).round(6)
     base, *own = ([_short(weight) for weight in row] for row in weights.tolist())
     weighted = [replace(rule, weights=tuple(row)) for rule, row in zip(rules, own, strict=True)]
-    weighted.sort(key=lambda rule: (-_strength(rule), rule.text))
+    weighted.sort(key=lambda rule: (-rule.strength, rule.text))
     return RuleSet(schema, Combiner.ADDITIVE, weighted, default, base=base, ceilings=ceilings)
 
 
@@ -52,12 +52,6 @@ def _ceilings(fit: Fit) -> list[float]:
             _short(((surest[:, label] + 1) / (surest.sum(axis=1) + 2)).max(initial=0.5))
         )
     return ceilings
-
-
-def _strength(rule: AnyRule) -> float:
-    if isinstance(rule, Rule):
-        return rule.chi_square
-    return rule.effect**2 * rule.support * (1 - rule.support)
 
 
 def _spread(values: Floats | Ints) -> Spread:

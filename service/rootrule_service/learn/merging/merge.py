@@ -33,6 +33,11 @@ def check_is_tree(rule_set: RuleSet) -> None:
             f"{rule_set.ref} is a list of rules and no tree, so it cannot be merged. Train it "
             "again with the method c45, id3, cart or chaid."
         )
+    if rule_set.manual_rules:
+        raise InvalidInput(
+            f"{rule_set.ref} has manual rules, which a merge would lose. Merge a version without "
+            "them, and add them to the result."
+        )
 
 
 def merge(

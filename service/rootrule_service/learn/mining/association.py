@@ -1,6 +1,7 @@
 """The `association` method: mines class rules, filters them, and ranks them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from rootrule.measures import Counts, rows_for
 from rootrule.options import TrainOptions
 from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import AnyRule, Rule
-from rootrule_service.arrays import Flags, Ints
+from rootrule_service.arrays import Ints
 from rootrule_service.data.cells import fold
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.learn.mining.coverage import decided_rows, overrules_better
+from rootrule_service.learn.mining.coverage import count_rules, decided_rows, overrules_better
+from rootrule_service.learn.mining.filters import Filter, applied, threshold_filters
 from rootrule_service.learn.mining.items import Items, find_items
 from rootrule_service.learn.mining.search import Found, mine, mine_deepest
-from rootrule_service.learn.mining.significance import is_significant
+from rootrule_service.learn.mining.significance import Search, is_significant
 from rootrule_service.progress import Progress
 
 _DEFAULT_CLASS_SHARE = 0.02
@@ -24,9 +26,6 @@ _DEFAULT_FEWEST_ROWS = 3
 _DEFAULT_MAX_CONDITIONS = 4
 _DEFAULT_MAX_RULES = 1000
 _DEFAULT_MOST_SETS = 20_000_000
-
-Filter = tuple[str, Callable[[Found], Flags]]
-"""What a rule must be, in words, and the test of it."""
 
 
 def learn_association(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
@@ -41,10 +40,8 @@ def learn_association(data: Dataset, options: TrainOptions, progress: Progress) 
         unmet = "can be formed, since no number shows a change of class alone; try a tree"
     elif not searched:
         unmet = f"reaches min_support, which takes {least.min():,} rows of one class"
-    for requirement, test in _filters(data, items, options, searched):
-        if len(rules.tp):
-            rules, unmet = rules.take(np.flatnonzero(test(rules))), requirement
-    notes += [] if len(rules.tp) else [f"No rule was found: none {unmet}."]
+    rules, emptied = applied(rules, _filters(data, items, options, searched), unmet)
+    notes += emptied
 
     rules = _ranked(rules, data)
     most = options.max_rules or (len(rules.tp) if options.keep_all else _DEFAULT_MAX_RULES)
@@ -103,20 +100,11 @@ def _filters(data: Dataset, items: Items, options: TrainOptions, searched: int) 
             f"tests {listed(options.require)}",
             lambda found: np.isin(tested[found.items], columns).sum(axis=1) == len(set(columns)),
         )
-    if (lift := options.min_lift) is not None:
-        yield f"has a lift above min_lift {lift:g}", lambda found: _counts(found, data).lift > lift
-    if (rate := options.max_false_positive_rate) is not None:
-        yield (
-            f"stays below max_false_positive_rate {rate:g}",
-            lambda found: _counts(found, data).false_positive_rate < rate,
-        )
+    yield from threshold_filters(options, partial(_counts, data=data))
     if not options.keep_all:
-        yield (
-            f"is significant, given that {searched:,} were tried (keep_all skips this test)",
-            lambda found: is_significant(
-                found, _counts(found, data), items, searched, data.rows_per_unit
-            ),
-        )
+        recount = partial(count_rules, items)
+        search = Search(searched, len(items.spans), items.wider, recount, data.rows_per_unit)
+        yield search.requirement, lambda found: is_significant(found, _counts(found, data), search)
 
 
 def _position(name: str, data: Dataset) -> int:

@@ -1,21 +1,41 @@
 """Keeps the rules that say more than chance, and more than their simpler forms."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from rootrule.measures import Counts
-from rootrule_service.arrays import Flags, Floats, Ints
+from rootrule_service.arrays import Flags, Floats, Indices, Ints
 from rootrule_service.kernels import kernel
-from rootrule_service.learn.mining.coverage import count_rules
-from rootrule_service.learn.mining.items import Items
 from rootrule_service.learn.mining.search import Found
 from rootrule_service.learn.mining.subrules import sub_rules, wider_rules
 
 _FALSE_FINDING_RATE = 0.05
 _SMALL_EXPECTED_COUNT = 100
+
+
+class Search(NamedTuple):
+    """What the tests need to know of the search that found the rules."""
+
+    rules: int
+    """How many had enough support."""
+    conditions: int
+    wider: Ints
+    """[pair, 2]: an item, and a wider range or an ancestor of it."""
+    recount: Callable[[Indices, Indices], tuple[Ints, Ints]]
+    """The tp and fp of other rules, given as in `Found`."""
+    rows_per_unit: float = 1
+
+    @property
+    def level_per_condition(self) -> float:
+        return _FALSE_FINDING_RATE / self.conditions
+
+    @property
+    def requirement(self) -> str:
+        return f"is significant, given that {self.rules:,} were tried (keep_all skips this test)"
 
 
 def is_enriched(table: Counts[Any], level: float, rows_per_unit: float = 1) -> Flags:
@@ -58,14 +78,12 @@ def _log_ways(chosen: int, left: int) -> float:
     return math.lgamma(chosen + left + 1) - math.lgamma(chosen + 1) - math.lgamma(left + 1)
 
 
-def is_significant(
-    rules: Found, table: Counts[Any], items: Items, searched: int, rows_per_unit: float
-) -> Flags:
+def is_significant(rules: Found, table: Counts[Any], search: Search) -> Flags:
     """Whether each rule beats the base rate, its listed simpler forms, and itself less a condition.
 
     The base rate and sub-rules pay for the whole search, the others for one condition's choice.
     """
-    level = _FALSE_FINDING_RATE / searched
+    level, rows_per_unit = _FALSE_FINDING_RATE / search.rules, search.rows_per_unit
     improves = np.ones(len(rules.tp), np.bool_)
 
     def compare(chosen: Ints, simpler_tp: Ints, simpler_fp: Ints, level: float) -> None:
@@ -77,14 +95,14 @@ def is_significant(
     for chosen, simpler in sub_rules(rules, improves):
         compare(chosen, rules.tp[simpler], rules.fp[simpler], level)
     improves &= is_enriched(table, level, rows_per_unit)
-    per_condition = _FALSE_FINDING_RATE / len(items.spans)
-    for chosen, wider in wider_rules(rules, improves, items):
+    per_condition = search.level_per_condition
+    for chosen, wider in wider_rules(rules, improves, search.wider):
         compare(chosen, rules.tp[wider], rules.fp[wider], per_condition)
     lengths = (rules.items >= 0).sum(axis=1)
     for place in range(lengths.max(initial=0)):
         chosen = np.flatnonzero(improves & (lengths > max(place, 1)))
         shorter = rules.items[chosen]
         shorter[:, place] = -1
-        counts = count_rules(items, shorter, rules.labels[chosen])
+        counts = search.recount(shorter, rules.labels[chosen])
         compare(chosen, *counts, per_condition)
     return improves

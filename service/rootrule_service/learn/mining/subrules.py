@@ -6,7 +6,6 @@ from itertools import combinations
 import numpy as np
 
 from rootrule_service.arrays import Flags, Ints
-from rootrule_service.learn.mining.items import Items
 from rootrule_service.learn.mining.search import Found
 
 
@@ -43,12 +42,12 @@ def sub_rules(rules: Found, wanted: Flags) -> Iterator[tuple[Ints, Ints]]:
             yield index.find(longer, index.class_keys[longer] + kept)
 
 
-def wider_rules(rules: Found, wanted: Flags, items: Items) -> Iterator[tuple[Ints, Ints]]:
+def wider_rules(rules: Found, wanted: Flags, wider: Ints) -> Iterator[tuple[Ints, Ints]]:
     """The same, for rules that have a wider range or an ancestor in the place of one item."""
-    if not len(items.wider):
+    if not len(wider):
         return
-    index = _Index(rules, len(items.spans))
-    narrow, wide = items.wider[np.argsort(items.wider[:, 0], kind="stable")].T
+    index = _Index(rules, max(rules.items.max(initial=0), wider.max()) + 1)
+    narrow, wide = wider[np.argsort(wider[:, 0], kind="stable")].T
     for own in rules.items.T:
         firsts, ends = narrow.searchsorted(own), narrow.searchsorted(own, "right")
         for turn in range((ends - firsts).max(initial=0)):

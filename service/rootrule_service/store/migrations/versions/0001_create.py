@@ -1,4 +1,4 @@
-"""Names, versions, aliases and events."""
+"""Names, versions, summaries, aliases and events."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -51,4 +51,12 @@ def upgrade() -> None:
         sa.Column("alias", sa.Text),
         sa.Column("version", sa.Integer),
         sa.Column("previous", sa.Integer),
+    )
+    op.create_table(
+        "summaries",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("version", sa.Integer, primary_key=True),
+        sa.Column("checksum", sa.Text, nullable=False),
+        sa.Column("payload", sa.LargeBinary, nullable=False),
+        sa.ForeignKeyConstraint(["name", "version"], ["versions.name", "versions.version"]),
     )

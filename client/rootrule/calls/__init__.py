@@ -1,0 +1,1 @@
+"""The calls of the blocking client, by the service that answers them."""

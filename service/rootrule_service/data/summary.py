@@ -1,0 +1,50 @@
+"""What a report needs to know of the training rows. summary.proto explains each field."""
+
+from dataclasses import dataclass
+
+from rootrule.evaluation import NumericScores, Scores
+
+
+@dataclass(frozen=True)
+class RankedColumn:
+    column: str
+    effect: float
+    q_value: float
+
+
+@dataclass(frozen=True)
+class Unexplained:
+    outcome: str
+    rows: int
+    missed: int
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    start: str
+    rows: int
+    level: float
+
+
+@dataclass(frozen=True)
+class Trend:
+    column: str
+    subject: str
+    stretches: list[Stretch]
+    drifts: bool
+
+
+@dataclass(frozen=True)
+class Summary:
+    scores: Scores | NumericScores
+    ranking: list[RankedColumn]
+    unexplained: list[Unexplained]
+    example_columns: list[str]
+    examples: list[Example]
+    trend: Trend | None

@@ -1,0 +1,122 @@
+"""Makes rules of frequent itemsets: each item in turn follows from the others."""
+
+from typing import Any
+
+import numpy as np
+
+from rootrule.baskets import MineOptions
+from rootrule.errors import LimitExceeded, listed
+from rootrule.measures import Counts
+from rootrule_service.arrays import Flags, Indices, Ints
+from rootrule_service.data.baskets import Baskets
+from rootrule_service.learn.baskets.eclat import Itemsets
+from rootrule_service.learn.baskets.sides import Sides
+from rootrule_service.learn.mining.filters import Filter, applied, threshold_filters
+from rootrule_service.learn.mining.search import MOST_RULES, Found
+from rootrule_service.learn.mining.significance import Search, is_enriched, is_significant
+
+_DEFAULT_CONFIDENCE = 0.5
+
+
+class RuleMaker:
+    """Every count that a rule or its simpler forms need is that of a frequent set."""
+
+    def __init__(self, baskets: Baskets, sets: Itemsets) -> None:
+        self._baskets, self._sets = baskets, sets
+        random = np.random.default_rng(0)
+        # A set's key is the sum of its items' keys. The padding has 0.
+        self._item_keys = np.append(random.integers(1 << 62, size=len(baskets.items)), 0)
+        self._keys = self._keys_of(sets.items)
+        order = np.argsort(self._keys)
+        self._sorted_keys, self._sorted_counts = self._keys[order], sets.counts[order]
+
+    def rules(self, options: MineOptions, sides: Sides) -> tuple[Found, list[str]]:
+        confidence = options.min_confidence
+        confidence = _DEFAULT_CONFIDENCE if confidence is None else confidence
+        found, searched = self._confident(confidence, sides)
+        filters = list(threshold_filters(options, self.table))
+        if sides.required:
+            filters.insert(0, (f"has {listed(options.require_if)}", sides.has_required))
+        if not options.keep_all:
+            filters.append(self._significance(searched))
+        unmet = f"reaches min_confidence {confidence:g}" if searched else "reaches min_support"
+        found, notes = applied(found, filters, unmet)
+        lengths = (found.items >= 0).sum(axis=1)
+        bounds = self.table(found).confidence_bound
+        return found.take(np.lexsort((found.labels, *found.items.T[::-1], lengths, -bounds))), notes
+
+    def table(self, rules: Found) -> Counts[Any]:
+        fn = self._count(self._item_keys[rules.labels]) - rules.tp
+        return Counts(rules.tp, rules.fp, fn, self._baskets.count - rules.tp - rules.fp - fn)
+
+    def _keys_of(self, items: Indices) -> Ints:
+        keys = np.zeros(len(items), np.int64)
+        for column in items.T:
+            keys += self._item_keys[column]
+        return keys
+
+    def _count(self, keys: Ints) -> Ints:
+        """0 for a set that was not found."""
+        at = self._sorted_keys.searchsorted(keys) % max(len(self._keys), 1)
+        return np.where(self._sorted_keys[at] == keys, self._sorted_counts[at], 0)
+
+    def _confident(self, confidence: float, sides: Sides) -> tuple[Found, int]:
+        """Also gives how many rules had the support."""
+        items, counts = self._sets
+        lengths, barred = (items >= 0).sum(axis=1), (~sides.may_lead[items]).sum(axis=1)
+        parts, searched = [], 0
+        for place, last in enumerate(items.T):
+            fits = (lengths > max(place, 1)) & sides.may_follow[last]
+            sets = np.flatnonzero(fits & (barred == ~sides.may_lead[last]))
+            searched += len(sets)
+            covered = self._count(self._keys[sets] - self._item_keys[last[sets]])
+            sure = counts[sets] >= confidence * covered * (1 - 1e-12)
+            sets, covered = sets[sure], covered[sure]
+            others = np.delete(items[sets], place, axis=1)
+            parts.append(Found(others, last[sets], counts[sets], covered - counts[sets]))
+            if sum(len(part.tp) for part in parts) > MOST_RULES:
+                raise LimitExceeded(
+                    f"The search runs to over {MOST_RULES:,} rules. Raise min_support or "
+                    "min_confidence, lower max_size, or say what must follow."
+                )
+        return Found(*map(np.concatenate, zip(*parts, strict=True))), searched
+
+    def _significance(self, searched: int) -> Filter:
+        singles = self._sets.items[(self._sets.items[:, 1:] < 0).all(axis=1), 0]
+        search = Search(searched, len(singles), self._wider(singles), self._recount)
+
+        def test(rules: Found) -> Flags:
+            kept = is_significant(rules, self.table(rules), search)
+            for narrow, wide in search.wider.tolist():
+                own = np.flatnonzero(kept & (rules.labels == narrow))
+                if len(own):
+                    kept[own] = self._beats(rules.take(own), wide, search.level_per_condition)
+            return kept
+
+        return search.requirement, test
+
+    def _recount(self, items: Indices, labels: Indices) -> tuple[Ints, Ints]:
+        keys = self._keys_of(items)
+        tp = self._count(keys + self._item_keys[labels])
+        return tp, self._count(keys) - tp
+
+    def _beats(self, rules: Found, wide: int, level: float) -> Flags:
+        """Whether the conditions single out their item among the baskets that hold a wider one."""
+        labels = np.full_like(rules.labels, wide)
+        hits, fn = self._recount(rules.items, labels)[0], self.table(rules).fn
+        others = self._count(self._item_keys[labels]) - hits - fn
+        # Where a condition overlaps the wider item, there is no such rule to beat.
+        beats, known = np.ones(len(hits), np.bool_), hits > 0
+        table = (rules.tp, hits - rules.tp, fn, others)
+        beats[known] = is_enriched(Counts(*(cell[known] for cell in table)), level)
+        return beats
+
+    def _wider(self, items: Indices) -> Ints:
+        """[pair, 2]: an item, and one that covers it."""
+        first, last = np.array([self._baskets.items[i][2:] for i in items]).reshape(-1, 2).T
+        pairs = [
+            (narrow, items[at])
+            for at in np.flatnonzero(first < last)
+            for narrow in items[(first[at] <= first) & (last <= last[at]) & (items != items[at])]
+        ]
+        return np.array(pairs, np.int64).reshape(-1, 2)

@@ -1,0 +1,77 @@
+"""What a rule set says, in plain words."""
+
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+
+from rootrule.errors import counted
+from rootrule.evaluation import AnyScores, Scores
+from rootrule.rule_set import RuleSet
+from rootrule.rules import AnyRule, Rule, outcome_text, percent, plain
+from rootrule_service.data.summary import Summary
+
+_MOST_RULES = 6
+
+
+def verdicts(rule_set: RuleSet, summary: Summary | None) -> Iterator[str]:
+    """How far the rules can be trusted, and what they leave open."""
+    if not rule_set.rules:
+        return
+    if folded := rule_set.cross_validation:
+        yield f"On rows that they were not learned from, {_performance(folded)}."
+    else:
+        yield "There is no estimate on new rows. The counts below are likely to flatter the rules."
+    if later := rule_set.later_period:
+        verdict = "confirms" if later.holds else "does not confirm"
+        yield (
+            f"The later period {verdict} the rules. Learned from the rows before {later.start} and "
+            f"tried on the rest, {_performance(later.scores)}."
+        )
+    if summary and summary.unexplained:
+        missed = sum(each.missed for each in summary.unexplained)
+        rows = sum(each.rows for each in summary.unexplained)
+        yield f"For {missed:,} of {counted(rows, 'failure')}, no rule gives an explanation."
+
+
+def leading_rules(rule_set: RuleSet) -> list[tuple[AnyRule, str]]:
+    """The strongest of each outcome in turn, the rarer outcomes first; each with its evidence."""
+    by_outcome: dict[object, list[AnyRule]] = {}
+    for rule in sorted(rule_set.learned.rules, key=lambda rule: -rule.strength):
+        by_outcome.setdefault(rule.outcome if isinstance(rule, Rule) else None, []).append(rule)
+    queues = sorted(by_outcome.values(), key=lambda rules: _outcome_rows(rules[0]))
+    # Of two classes, engineers look for the causes of the rarer.
+    in_turn = chain(*queues) if len(queues) == 2 else filter(None, chain(*zip_longest(*queues)))
+    chosen = [*rule_set.manual_rules, *in_turn][:_MOST_RULES]
+    return [(rule, _evidence(rule, rule_set)) for rule in chosen]
+
+
+def _outcome_rows(rule: AnyRule) -> int:
+    return rule.tp + rule.fn if isinstance(rule, Rule) else 0
+
+
+def _evidence(rule: AnyRule, rule_set: RuleSet) -> str:
+    if not rule.covered:
+        return "no row has been counted."
+    if isinstance(rule, Rule):
+        return (
+            f"{percent(rule.confidence)} of {counted(rule.covered, 'row')} are "
+            f"{plain(rule.outcome)}, against {percent((rule.tp + rule.fn) / rule.rows)} overall. "
+            f"That covers {percent(rule.recall)} of them."
+        )
+    return (
+        f"{plain(rule_set.schema.target.name)} averages {outcome_text(rule.mean)} over "
+        f"{counted(rule.covered, 'row')}: {abs(rule.effect):.3g} "
+        f"{'above' if rule.effect > 0 else 'below'} the others."
+    )
+
+
+def _performance(scores: AnyScores) -> str:
+    if isinstance(scores, Scores):
+        return (
+            f"the rules are right {scores.accuracy:.1%} of the time, where always answering the "
+            f"commonest class gives {scores.base_rate:.1%}. On average they find "
+            f"{scores.balanced_accuracy:.0%} of each class"
+        )
+    return (
+        f"the rules miss by {scores.rmse:.4g} (root mean square), where always answering the mean "
+        f"misses by {scores.base_rmse:.4g}"
+    )

@@ -1,0 +1,53 @@
+"""A PostgreSQL server of the tests' own, on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.processes import free_port
+
+
+class Postgres:
+    @staticmethod
+    def programs():
+        """Their folder, which Debian keeps off the path."""
+        found = shutil.which("pg_ctl") or max(
+            Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None
+        )
+        return found and Path(found).parent
+
+    def __enter__(self):
+        self._folder, self._port = tempfile.mkdtemp(prefix="rootrule-postgres-"), free_port()
+        # It refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "--auth=trust", "--username=rootrule", "--encoding=UTF8", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        settings = f"-h 127.0.0.1 -p {self._port} -k ''"
+        self._run("pg_ctl", "start", "--options", settings, "--log", f"{self._folder}/log")
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    def new_database(self):
+        server, name = f"rootrule@127.0.0.1:{self._port}", f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(f"postgresql://{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"postgresql://{server}/{name}"
+
+    def _run(self, program, *arguments):
+        command = [self.programs() / program, "--pgdata", self._folder, *arguments]
+        subprocess.run(command, check=True, capture_output=True, user=self._user, cwd=self._folder)
