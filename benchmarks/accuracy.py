@@ -6,7 +6,11 @@ import numpy as np
 
 from rootrule.reading import read_table
 
-METHODS = ["c45", "cart", "chaid", "id3"]
+SETTINGS = {
+    "auto": {},
+    "auto, max_rules=25": {"max_rules": 25},
+    **{method: {"method": method} for method in ("c45", "cart", "chaid", "id3")},
+}
 
 # The columns to leave out: ids, and those that give the target away.
 TABLES = {
@@ -26,14 +30,14 @@ def run(client, arguments):
     if not arguments.data:
         print("Skipped: it needs --data.")
         return
-    for method in METHODS:
-        results = {name: ten_folds(client, arguments.data, name, method) for name in TABLES}
+    for title, options in SETTINGS.items():
+        results = {name: ten_folds(client, arguments.data, name, **options) for name in TABLES}
         results["mean"] = tuple(map(fmean, zip(*results.values(), strict=True)))
         for name, (accuracy, rules) in results.items():
-            print(f"{method} {name}: {accuracy:.2%} ({rules:.0f} rules)")
+            print(f"{title} {name}: {accuracy:.2%} ({rules:.1f} rules)", flush=True)
 
 
-def ten_folds(client, data, name, method):
+def ten_folds(client, data, name, **options):
     """The share of rows answered right, and the mean number of rules."""
     table = read_table(data / "tables" / f"{name}.csv.gz").drop_columns(TABLES[name])
     folds = np.loadtxt(data / "folds" / f"{name}.folds")
@@ -43,8 +47,8 @@ def ten_folds(client, data, name, method):
             table.filter(folds != fold),
             target=table.column_names[-1],
             name=name,
-            method=method,
             folds=0,
+            **options,
         )
         result = client.evaluate(rules.ref, table.filter(folds == fold))
         right += result.accuracy * result.rows

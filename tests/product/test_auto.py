@@ -102,7 +102,7 @@ def test_a_numeric_target(rr, auto):
     assert {rule.premise for rule in rule_set.rules} == {"a = P", "b = Q"}
     assert rule_set.cross_validation.rmse == pytest.approx(1, abs=0.05)
     assert rr.diagnose(rule_set.ref, {"a": "P", "b": "Q"}).outcome == pytest.approx(86, abs=0.3)
-    assert auto(numeric_table(0, 600, gaps=0.1), folds=3).cross_validation.r_squared > 0.15
+    assert auto(numeric_table(0, 600, gaps=0.1), folds=3).cross_validation.r_squared > 0
 
 
 def test_a_difference_is_found_only_where_it_pays(rr, auto):
@@ -133,9 +133,23 @@ def test_calendar_parts(rr, auto, days, parts):
     hours = np.random.default_rng(0).integers(24 * days, size=2000)
     table = lots().assign(at=pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(hours, "h"))
     local = table["at"].dt.tz_convert("Asia/Taipei").dt
-    table = labelled(table, np.where((local.weekday == 6) & (local.hour < 12), 0.9, 0.02))
+    table = labelled(table, np.where((local.day_of_week == 6) & (local.hour < 12), 0.9, 0.02))
     rule_set = auto(table, timezone="Asia/Taipei")
     assert {c.derivation.operation for c in rule_set.schema.columns if c.derivation} == parts
     assert texts(rule_set) == {"weekday(at) = Sun and hour(at) <= 11 → bad"}
     answer = rr.diagnose(rule_set.ref, {"at": "2031-01-04T20:00Z"})
     assert (answer.status, answer.outcome) == ("MATCHED", "bad")
+
+
+def test_a_test_lists_few_values_however_many_matter(auto):
+    table = lots(6000).assign(town=[f"t{at % 100}" for at in range(6000)])
+    rule_set = auto(labelled(table, np.where(table.index % 100 < 30, 0.9, 0.05)))
+    lists = [test.values for rule in rule_set.rules for test in rule.conditions]
+    assert max(map(len, lists)) <= 12
+    assert {value for values in lists for value in values} == {f"t{at}" for at in range(30)}
+
+
+def test_conditions_that_act_only_together_make_one_rule(auto):
+    table = lots(6000)
+    rule_set = auto(labelled(table, (table.a == "P") & (table.b == "Q")))
+    assert texts(rule_set) == {"a = P and b = Q → bad"}

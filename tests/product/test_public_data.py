@@ -27,7 +27,7 @@ def test_class_rules_on_titanic(train, public_data):
 
 @pytest.mark.parametrize(("method", "least"), [("c45", 0.859), ("cart", 0.854)])
 def test_trees_are_as_accurate_as_their_peers(rr, public_data, method, least):
-    results = [accuracy.ten_folds(rr, public_data, name, method) for name in accuracy.TABLES]
+    results = [accuracy.ten_folds(rr, public_data, name, method=method) for name in accuracy.TABLES]
     assert fmean(share for share, _ in results) >= least
 
 

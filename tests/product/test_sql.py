@@ -95,7 +95,7 @@ def test_derived_columns(train, check, zone):
         random.integers(20_000, size=900), "h"
     )
     parts = [
-        at.weekday > 4,
+        at.day_of_week > 4,
         at.hour < 6,
         at.month == 12,
         table.x / (table.z + 0.5) > 9,

@@ -122,7 +122,7 @@ class Matcher:
     def blocks(self, readings: list[Floats], rows: int) -> Iterator[tuple[slice, Answers]]:
         """Answers the rows a block at a time, so that memory stays bounded."""
         widest = max(len(readings), len(self.classes), self._combiner.most_fired + self._added)
-        size = min(_MOST_BLOCK_ROWS, _BLOCK_ENTRIES // widest + 1)
+        size = min(_MOST_BLOCK_ROWS, _BLOCK_ENTRIES // max(widest, 1) + 1)
         for start in range(0, rows, size):
             block = slice(start, min(start + size, rows))
             matrix = np.empty((block.stop - start, len(readings)))

@@ -66,10 +66,12 @@ def _evidence(rule: AnyRule, rule_set: RuleSet) -> str:
 
 def _performance(scores: AnyScores) -> str:
     if isinstance(scores, Scores):
+        by_class = scores.by_class.items()
+        recall, hardest = min((it.recall, name) for name, it in by_class if it.tp + it.fn)
         return (
             f"the rules are right {scores.accuracy:.1%} of the time, where always answering the "
-            f"commonest class gives {scores.base_rate:.1%}. On average they find "
-            f"{scores.balanced_accuracy:.0%} of each class"
+            f"commonest class gives {scores.base_rate:.1%}. They find {percent(recall)} of "
+            f"{plain(hardest)}, their hardest class"
         )
     return (
         f"the rules miss by {scores.rmse:.4g} (root mean square), where always answering the mean "

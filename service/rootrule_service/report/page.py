@@ -4,6 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from rootrule.errors import counted
 from rootrule.evaluation import Scores
 from rootrule.listing import widest_rules
 from rootrule.rule_set import RuleSet
@@ -58,5 +59,10 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "outcome": outcome_text, "whole": "{:,.0f}".format}
+    environment.filters |= {
+        "counted": counted,
+        "percent": percent,
+        "outcome": outcome_text,
+        "whole": "{:,.0f}".format,
+    }
     return environment.get_template("page.html")

@@ -8,7 +8,13 @@ from scipy.special import xlogy
 
 from rootrule.schema import Column, ColumnType
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.learn.auto.clauses import FEWEST_COVERED, Clause, Test, clause_of
+from rootrule_service.learn.auto.clauses import (
+    FEWEST_COVERED,
+    MOST_CATEGORIES,
+    Clause,
+    Test,
+    clause_of,
+)
 from rootrule_service.learn.mining.items import Span, find_items
 from rootrule_service.learn.mining.search import mine_deepest
 from rootrule_service.learn.trees.binary import ImpurityDecrease
@@ -46,10 +52,11 @@ def _tree_paths(data: Dataset, depth: int, progress: Progress) -> Iterator[Claus
             for child, test in zip(
                 tree.children(node), _branches(split, column, data), strict=True
             ):
-                paths[child] = clause_of(*paths[node], test)
+                is_short = len(test.categories) <= MOST_CATEGORIES
+                paths[child] = clause_of(*paths[node], *[test] * is_short)
         sizes = tree.weights.sum(axis=1) if data.numbers is None else tree.weights[:, 0]
         largest = np.argsort(-sizes[1:], kind="stable")[:_MOST_FROM_A_TREE] + 1
-        yield from (paths[node] for node in largest.tolist())
+        yield from (paths[node] for node in largest.tolist() if paths[node])
         del columns[tree.splits[0].column]
 
 

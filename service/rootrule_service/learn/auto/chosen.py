@@ -25,6 +25,10 @@ class Chosen:
     def outcome(self, at: int) -> int | None:
         return outcome_of(self.covers[at], self.fit.weights[1:][at], self.fit.target)
 
+    def parts_rows_as(self, rows: Flags) -> bool:
+        """Whether a rule has these rows, or the others. A second would only dodge the ridge."""
+        return any(np.count_nonzero(rows != cover) in (0, len(rows)) for cover in self.covers)
+
     def plus(self, clause: Clause, rows: Flags, weights: Floats) -> "Chosen":
         covers, start = [*self.covers, rows], np.vstack([self.fit.weights, weights])
         return Chosen([*self.clauses, clause], covers, fit(covers, self.fit.target, start))

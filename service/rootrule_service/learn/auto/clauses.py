@@ -11,6 +11,8 @@ from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.hashing import mixed
 
 FEWEST_COVERED = 3
+MOST_CATEGORIES = 12
+"""In one test. Nobody reads a longer list."""
 
 _BINS = 32
 _MOST_ROWS, _FEWEST_ROWS = 30_000, 5_000
@@ -111,7 +113,9 @@ class Sample:
         top = int(self.data.sizes[test.column]) - 1
         if test.categories:
             others = tuple(code for code in range(1, top + 1) if code not in test.categories)
-            return Test(test.column, categories=others) if others else None
+            return (
+                Test(test.column, categories=others) if 0 < len(others) <= MOST_CATEGORIES else None
+            )
         if not test.is_threshold:
             return None
         if test.first > 1:

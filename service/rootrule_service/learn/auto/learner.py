@@ -21,6 +21,7 @@ from rootrule_service.learn.auto.stance import (
     related_columns,
     target_of,
 )
+from rootrule_service.learn.auto.tidying import Tidier
 from rootrule_service.learn.auto.weights import fit
 from rootrule_service.learn.auto.wording import Premise
 from rootrule_service.learn.auto.writing import additive_rule_set, counted_rule
@@ -74,6 +75,10 @@ def _search(
     selector = stance.selector(sample, length, related, drawn)
     chosen = selector.select(most, stance.passes, progress.part(0.45, 1))
     normal = normal_class(data.classes, data.class_counts)
-    if len(data.classes) == 2 and normal is not None:
-        chosen = selector.for_the_fault(chosen, normal, most)
+    tidier = Tidier(sample, selector.pool.origins)
+    if data.numbers is not None:
+        chosen = tidier.for_the_few(chosen)
+    elif len(data.classes) == 2:
+        chosen = chosen if normal is None else tidier.for_the_fault(chosen, normal, most)
+        chosen = tidier.joined(chosen, length)
     return {clause: selector.pool.origins[clause] for clause in chosen.clauses}, stance

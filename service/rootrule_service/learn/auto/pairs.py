@@ -24,6 +24,8 @@ _TRIAL_RULES = 6
 _TRIAL_STANCE = replace(STRICT, share=0.02)
 _CLEAR_SAVING = 0.05
 _CLEAR_Z = 2
+_HOPELESS = 1.1
+"""Of the plain rules' loss on one half. A few rows near a threshold can sway it that far."""
 
 
 def paying_pairs(data: Dataset, max_conditions: int, progress: Progress) -> list[Derivation]:
@@ -50,7 +52,7 @@ def paying_pairs(data: Dataset, max_conditions: int, progress: Progress) -> list
         losses[:, held] = [each.losses(wide.take(held)) for each in (plain, paired)]
         tested = (wide.scales[test.column].column for c in paired.clauses for test in c)
         used += [column.derivation for column in tested if column not in data.schema.columns]
-        if not used or losses[1, held].sum() >= losses[0, held].sum():
+        if not used or losses[1, held].sum() >= _HOPELESS * losses[0, held].sum():
             return []
     savings = losses[0] - losses[1]
     error = savings.std() * np.sqrt(data.rows * data.rows_per_unit)

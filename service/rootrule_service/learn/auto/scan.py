@@ -7,7 +7,7 @@ import numpy as np
 
 from rootrule_service.arrays import Codes, Flags, Floats, Ints
 from rootrule_service.kernels import kernel
-from rootrule_service.learn.auto.clauses import FEWEST_COVERED, surprise
+from rootrule_service.learn.auto.clauses import FEWEST_COVERED, MOST_CATEGORIES, surprise
 
 _surprise = kernel(surprise)
 
@@ -173,8 +173,11 @@ def _best_categories(
     codes = np.flatnonzero(table[1:, ROWS]) + 1
     steps = np.empty(len(codes))
     for at in range(len(codes)):
-        steps[at] = -table[codes[at], ERROR] / (table[codes[at], VARIANCE] + terms.ridge)
-    codes = codes[np.argsort(steps, kind="mergesort")]
+        spread = table[codes[at], VARIANCE] + terms.ridge
+        # Where not all can be listed, the size of a category counts too.
+        spread = math.sqrt(spread) if len(codes) > MOST_CATEGORIES else spread
+        steps[at] = -table[codes[at], ERROR] / spread
+    codes = codes[np.argsort(steps, kind="mergesort")][:MOST_CATEGORIES]
     error = variance = skew = rows = 0.0
     taken = 0
     for count in range(1, min(len(codes) + 1, max(columns.choices[column], 2))):

@@ -16,7 +16,6 @@ from rootrule_service.progress import Progress
 _GROWN = 3
 _POLISHED = 3
 _RARE_CLASS_FACTOR = 40
-_KEPT_WHEN_SPLIT = 0.85
 
 
 class Selector:
@@ -53,24 +52,6 @@ class Selector:
                 chosen = self._revisit(chosen)
         return chosen.holding()
 
-    def for_the_fault(self, chosen: Chosen, normal: int, most: int) -> Chosen:
-        """Of two classes, turns "not A and not B → good" into "A → bad" and "B → bad"."""
-        for clause in list(chosen.clauses):
-            at = chosen.clauses.index(clause)
-            opposites = [(test,) for test in map(self._sample.opposite, clause) if test]
-            fresh = [each for each in opposites if each not in chosen.clauses]
-            if chosen.outcome(at) != normal or len(chosen.clauses) + len(fresh) > most + 1:
-                continue
-            split = smaller = chosen.without(at)
-            for opposite in fresh:
-                self.pool.origins.setdefault(opposite, self.pool.origins[clause])
-                split = split.plus(opposite, self._sample.cover(opposite), np.zeros(2))
-            holds = all(split.outcome(at) is not None for at in range(len(split.clauses)))
-            saved = [smaller.fit.data_loss - each.fit.data_loss for each in (split, chosen)]
-            if holds and saved[0] >= _KEPT_WHEN_SPLIT * saved[1]:
-                chosen = split
-        return chosen
-
     def _additions(self, chosen: Chosen) -> list[Chosen]:
         """Grows new clauses for the most underrated classes, and tries the pool's best."""
         fit = chosen.fit
@@ -95,7 +76,7 @@ class Selector:
         best, most = None, -np.inf
         for rival in rivals:
             outcome, clause = rival.outcome(-1), rival.clauses[-1]
-            if outcome is None or clause in smaller.clauses:
+            if outcome is None or smaller.parts_rows_as(rival.covers[-1]):
                 continue
             saving = smaller.fit.loss - rival.fit.loss - self._refiner.cost(clause)
             if saving > most + 1e-6 and (
