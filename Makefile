@@ -2,13 +2,16 @@ PYTHON ?= python3
 BUF := npx --yes @bufbuild/buf@1.76.0
 BIN := .venv/bin
 
-.PHONY: demo test lint format protos check-protos check-install bench
+.PHONY: demo test faults lint format protos check-protos check-install check-deploy bench
 
 demo: .venv/.has-test
 	$(BIN)/rootrule demo
 
 test: .venv/.has-test
 	$(BIN)/pytest
+
+faults: .venv/.has-test
+	ROOTRULE_FULL_FAULTS=1 $(BIN)/pytest -s tests/plant/test_faults.py tests/plant/test_security.py
 
 lint: .venv/.has-lint
 	$(BIN)/ruff check
@@ -32,6 +35,9 @@ check-protos: .venv-protos/.ready
 	$(BUF) format --diff --exit-code protos
 	out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && scripts/generate-stubs "$$out" \
 		&& diff -r -x __pycache__ "$$out/rootrule/v1" client/rootrule/v1
+
+check-deploy: .venv/.has-test
+	$(BIN)/pytest tests/deploy
 
 check-install:
 	PYTHON=$(PYTHON) scripts/check-install

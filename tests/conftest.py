@@ -14,6 +14,11 @@ settings.load_profile("seeded")
 _numbers = itertools.count()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache_folder(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def rr(tmp_path_factory):
     with rootrule.local(tmp_path_factory.mktemp("store"), author="tester") as client:
@@ -50,6 +55,8 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def postgres():
+    if not Postgres.programs():
+        pytest.skip("PostgreSQL is not installed.")
     with Postgres() as server:
         yield server
 
@@ -59,6 +66,4 @@ def database_url(request, tmp_path):
     """Of an empty database."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/test.db"
-    if not Postgres.programs():
-        pytest.skip("PostgreSQL is not installed.")
     return request.getfixturevalue("postgres").new_database()

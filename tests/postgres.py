@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 
 import psycopg
+import sqlalchemy as sa
 
 from tests.processes import free_port
 
@@ -51,3 +52,15 @@ class Postgres:
     def _run(self, program, *arguments):
         command = [self.programs() / program, "--pgdata", self._folder, *arguments]
         subprocess.run(command, check=True, capture_output=True, user=self._user, cwd=self._folder)
+
+
+def connected(url):
+    """To either kind of database, in a transaction."""
+    url = url.replace("postgresql:", "postgresql+psycopg:")
+    return sa.create_engine(url, poolclass=sa.NullPool).begin()
+
+
+def tamper(url, *statements):
+    with connected(url) as connection:
+        for statement in statements:
+            connection.execute(sa.text(statement))

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import grpc
 
 from rootrule import diagnosing
-from rootrule.channel import CHANNEL_OPTIONS, DEFAULT_TIMEOUT, call_metadata, translated
+from rootrule.channel import (
+    DEFAULT_TIMEOUT,
+    TABLE_TIMEOUTS,
+    Addresses,
+    FilePath,
+    Security,
+    call_metadata,
+    joined,
+    open_channel,
+)
 from rootrule.diagnosis import Diagnosis
 from rootrule.errors import InvalidInput
+from rootrule.failures import retried_async, translated
 from rootrule.schema import Description
 from rootrule.v1 import diagnosis_pb2 as pb
 from rootrule.v1.diagnosis_pb2_grpc import DiagnosisServiceStub
@@ -23,30 +34,37 @@ if TYPE_CHECKING:
 
     from rootrule.v1.diagnosis_pb2_grpc import DiagnosisServiceAsyncStub
 
+_MOST_IN_FLIGHT = 128
+"""So that a large `gather` waits here, and the server need not shed it."""
+
 
 def connect(
     address: str | None = None,
     *,
-    diagnosis: str | None = None,
+    diagnosis: Addresses | None = None,
     token: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    tls: bool | FilePath | None = None,
+    certificate: FilePath | None = None,
+    key: FilePath | None = None,
 ) -> AsyncClient:
-    """Connects to a diagnosis service. Takes the same addresses as `rootrule.connect`."""
-    target = diagnosis or address
+    """Connects to a diagnosis service. Takes the same arguments as `rootrule.connect`."""
+    target = joined(diagnosis or address)
     if not target:
         raise InvalidInput('Give the address of a server, such as "localhost:50052".')
-    return AsyncClient(target, token, timeout)
+    return AsyncClient(target, token, timeout, Security(tls, certificate, key))
 
 
 class AsyncClient:
     """Each method is as on `rootrule.Client`. Create and use it within one event loop."""
 
-    def __init__(self, address: str, token: str | None, timeout: float) -> None:
+    def __init__(self, address: str, token: str | None, timeout: float, security: Security) -> None:
         self.address = address
-        self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+        self._channel = open_channel(grpc.aio, address, security, balanced=True)
         self._stub = cast("DiagnosisServiceAsyncStub", DiagnosisServiceStub(self._channel))
         self._metadata = call_metadata(token)
         self._timeout = timeout
+        self._turns = asyncio.Semaphore(_MOST_IN_FLIGHT)
 
     async def close(self) -> None:
         await self._channel.close()
@@ -59,9 +77,8 @@ class AsyncClient:
 
     async def diagnose(self, ref: str, record: Record, *, id: str = "") -> Diagnosis:
         request = diagnose_request(ref, record, id)
-        with translated(self.address):
-            call = self._stub.Diagnose(request, timeout=self._timeout, metadata=self._metadata)
-            return diagnosis_from(await call)
+        async with self._turns:
+            return diagnosis_from(await self._ask(self._stub.Diagnose, request))
 
     async def diagnose_stream(
         self, ref: str, records: Iterable[Record] | AsyncIterable[Record]
@@ -96,15 +113,19 @@ class AsyncClient:
             exact = (await self.describe(ref)).ref
             return diagnosing.frame_of([a async for a in self.diagnose_stream(exact, data)], exact)
         requests = await asyncio.to_thread(diagnosing.table_requests, ref, data)
-        with translated(self.address):
-            call = self._stub.DiagnoseTable(requests, metadata=self._metadata)
-            responses = [response async for response in call]
+
+        async def send() -> list[pb.DiagnoseTableResponse]:
+            timeout = self._timeout and self._timeout * TABLE_TIMEOUTS
+            call = self._stub.DiagnoseTable(requests(), timeout=timeout, metadata=self._metadata)
+            return [response async for response in call]
+
+        responses = await retried_async(self.address, send)
         return await asyncio.to_thread(diagnosing.answer_frame, responses, data)
 
     async def describe(self, ref: str) -> Description:
         request = pb.DescribeRuleSetRequest(rule_set=str(ref))
-        with translated(self.address):
-            response = await self._stub.DescribeRuleSet(
-                request, timeout=self._timeout, metadata=self._metadata
-            )
-        return from_message(response, Description)
+        return from_message(await self._ask(self._stub.DescribeRuleSet, request), Description)
+
+    async def _ask(self, method: Any, request: object) -> Any:
+        call = partial(method, request, timeout=self._timeout, metadata=self._metadata)
+        return await retried_async(self.address, call)

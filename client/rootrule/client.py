@@ -2,27 +2,36 @@
 
 from rootrule.calls.diagnosis import DiagnosisCalls
 from rootrule.calls.exchange import ExchangeCalls
+from rootrule.calls.promotion import PromotionCalls
 from rootrule.calls.studies import StudyCalls
-from rootrule.calls.training import TrainingCalls
-from rootrule.channel import DEFAULT_TIMEOUT
+from rootrule.channel import DEFAULT_TIMEOUT, Addresses, FilePath, Security, joined
 
 
-class Client(TrainingCalls, ExchangeCalls, StudyCalls, DiagnosisCalls):
+class Client(PromotionCalls, ExchangeCalls, StudyCalls, DiagnosisCalls):
     """Trains, manages and diagnoses. One client may be shared between threads."""
 
 
 def connect(
     address: str | None = None,
     *,
-    diagnosis: str | None = None,
+    diagnosis: Addresses | None = None,
     token: str | None = None,
     author: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    tls: bool | FilePath | None = None,
+    certificate: FilePath | None = None,
+    key: FilePath | None = None,
 ) -> Client:
     """Connects to running services.
 
-    `address` is the training service's "host:port". Give `diagnosis` too when that service
-    runs apart, or alone to diagnose only. `author` goes into the history, and defaults to the
-    user's login name. `timeout`, in seconds, bounds each call that carries no table.
+    `address` is the training service's "host:port". Give `diagnosis` too when that service runs
+    apart, or alone to diagnose only. Calls go in turn to each of its replicas: the addresses of
+    its name, or a list. `timeout`, in seconds, bounds each call; 20 times that, with a table.
+
+    `tls` is on for every address but loopback. It may be the file of the authority to trust.
+    `author` goes into the history if the token has no name, and defaults to the login name.
     """
-    return Client(address, diagnosis, token=token, author=author, timeout=timeout)
+    security = Security(tls, certificate, key)
+    return Client(
+        address, joined(diagnosis), token=token, author=author, timeout=timeout, security=security
+    )

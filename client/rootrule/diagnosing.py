@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from rootrule.calls.connection import table_parts
 from rootrule.diagnosis import Diagnosis
 from rootrule.errors import InvalidInput
 from rootrule.v1 import diagnosis_pb2 as pb
@@ -16,13 +18,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def table_requests(ref: str, data: Any) -> Iterator[pb.DiagnoseTableRequest]:
-    from rootrule.reading import read_table
-    from rootrule.wire.tables import table_chunks
-
-    chunks = table_chunks(read_table(data))
-    header = pb.DiagnoseTableRequest(rule_set=str(ref))
-    return chain([header], (pb.DiagnoseTableRequest(chunk=chunk) for chunk in chunks))
+def table_requests(ref: str, data: Any) -> Callable[[], Iterator[pb.DiagnoseTableRequest]]:
+    """Gives them anew for each try."""
+    request = pb.DiagnoseTableRequest
+    return partial(chain, [request(rule_set=str(ref))], table_parts(request, data))
 
 
 def answer_frame(responses: Iterable[pb.DiagnoseTableResponse], data: Any) -> pd.DataFrame:
@@ -58,6 +57,7 @@ def frame_of(answers: Iterable[Diagnosis], ref: str) -> pd.DataFrame:
             "rule_text": answer.rules[0].text if answer.rules else "",
             "notes": " ".join(answer.notes),
             "ref": ref,
+            "stale": answer.stale,
         }
         for answer in answers
     )

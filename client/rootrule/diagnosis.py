@@ -42,3 +42,5 @@ class Diagnosis:
     """The exact version that answered."""
     notes: list[str]
     id: str = ""
+    stale: bool = False
+    """The alias may have moved on: the store is away, or its version cannot be loaded."""

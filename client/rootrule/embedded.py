@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import secrets
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 from rootrule.client import Client
 from rootrule.errors import Unavailable
-
-if TYPE_CHECKING:
-    from rootrule_service.server.roles import Running
+from rootrule.settings import ServerSettings
 
 DEFAULT_STORE = ".rootrule"
 
@@ -23,33 +20,19 @@ def local(store: str | os.PathLike[str] | None = None, *, author: str | None = N
     ".rootrule". Closing the client stops the services.
     """
     token = secrets.token_urlsafe()
-    running = start(store, training_port=0, diagnosis_port=None, token=token, embedded=True)
-    return Client(running.addresses["training"], token=token, author=author, on_close=running.stop)
+    settings = ServerSettings(store_location(store), training_port=0, token=token)
+    process = services().Process(settings, embedded=True)
+    process.start()
+    return Client(process.addresses["training"], token=token, author=author, on_close=process.stop)
 
 
-def start(
-    store: str | os.PathLike[str] | None,
-    *,
-    training_port: int | None,
-    diagnosis_port: int | None,
-    token: str | None,
-    embedded: bool = False,
-) -> Running:
-    """Starts a service on each port that is given. Port 0 takes a free one."""
-    location = os.fspath(store or os.environ.get("ROOTRULE_STORE") or DEFAULT_STORE)
-    running: Running = _services().start(
-        location,
-        training_port=training_port,
-        diagnosis_port=diagnosis_port,
-        token=token,
-        embedded=embedded,
-    )
-    return running
+def store_location(store: str | os.PathLike[str] | None) -> str:
+    return os.fspath(store or os.environ.get("ROOTRULE_STORE") or DEFAULT_STORE)
 
 
-def _services() -> ModuleType:
+def services() -> ModuleType:
     try:
-        from rootrule_service.server import roles
+        from rootrule_service.server import process
     except ModuleNotFoundError as error:
         if error.name != "rootrule_service":
             raise
@@ -57,4 +40,4 @@ def _services() -> ModuleType:
             "Only the Rootrule client is installed. Connect to a server (connect(), or --server), "
             "or replace rootrule-client with the full rootrule package."
         ) from None
-    return roles
+    return process

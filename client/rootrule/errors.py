@@ -69,6 +69,12 @@ class Unauthenticated(Error):
     code = "UNAUTHENTICATED"
 
 
+class PermissionDenied(Error):
+    """The caller's role does not allow the call."""
+
+    code = "PERMISSION_DENIED"
+
+
 class Corrupt(Error):
     """Stored data that is no longer what was written."""
 

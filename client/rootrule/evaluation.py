@@ -23,6 +23,8 @@ class Scores:
     """Answers for which no rule fired."""
     incomplete: int
     """Answers that a missing, unseen or unusable field could have changed."""
+    flagged: list[int]
+    """Per class, the rows on which a rule for it fired: those of the class, and then the others."""
 
     @property
     def rows(self) -> int:
@@ -39,6 +41,15 @@ class Scores:
             fn = sum(self.counts[index * size : (index + 1) * size]) - tp
             tables[name] = Counts(tp, fp, fn, rows - tp - fp - fn)
         return tables
+
+    @property
+    def by_rules(self) -> dict[str, Counts[float]]:
+        """As `by_class`, but by whether a rule for the class fired, even if it was outweighed."""
+        counts = zip(self.by_class.items(), self.flagged[::2], self.flagged[1::2], strict=True)
+        return {
+            name: Counts(tp, fp, own.tp + own.fn - tp, own.fp + own.tn - fp)
+            for (name, own), tp, fp in counts
+        }
 
     @property
     def accuracy(self) -> float:

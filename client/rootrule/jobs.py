@@ -1,13 +1,15 @@
 """A handle on work that runs in the training service."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-from rootrule.channel import DEFAULT_TIMEOUT, Metadata, translated
+from rootrule.channel import Metadata
 from rootrule.errors import Timeout, error_for
+from rootrule.failures import retried
 from rootrule.v1 import training_pb2 as pb
 from rootrule.v1.training_pb2_grpc import TrainingServiceStub
 from rootrule.wire.messages import from_message
@@ -44,21 +46,19 @@ class Job(Generic[T]):
         stub: TrainingServiceStub,
         address: str,
         metadata: Metadata,
+        timeout: float,
         collect: Callable[[pb.Job], T],
     ) -> None:
         self.id = id
         self._stub = stub
         self._address = address
         self._metadata = metadata
+        self._timeout = timeout
         self._collect = collect
 
     def info(self) -> JobInfo:
         """Asks the server where the job stands."""
-        with translated(self._address):
-            response = self._stub.GetJob(
-                pb.GetJobRequest(id=self.id), metadata=self._metadata, timeout=DEFAULT_TIMEOUT
-            )
-        return from_message(response.job, JobInfo)
+        return from_message(self._call(self._stub.GetJob, pb.GetJobRequest).job, JobInfo)
 
     @property
     def state(self) -> JobState:
@@ -71,25 +71,24 @@ class Job(Generic[T]):
 
     def cancel(self) -> None:
         """Asks the job to stop. If it is already storing its version, it still succeeds."""
-        with translated(self._address):
-            self._stub.CancelJob(
-                pb.CancelJobRequest(id=self.id), metadata=self._metadata, timeout=DEFAULT_TIMEOUT
-            )
+        self._call(self._stub.CancelJob, pb.CancelJobRequest)
 
     def result(self, timeout: float | None = None, *, on_progress: OnProgress | None = None) -> T:
         """Waits for the job, and returns its result or raises its error."""
-        for job in self._watch(timeout):
-            if on_progress:
-                on_progress(from_message(job, JobInfo))
+        try:
+            job = retried(self._address, lambda: self._watch(timeout, on_progress))
+        except Timeout:
+            raise Timeout(f"Job {self.id} is still running. Wait again, or cancel it.") from None
         if job.HasField("failure"):
             raise error_for(job.failure.code, job.failure.message)
         return self._collect(job)
 
-    def _watch(self, timeout: float | None) -> Iterator[pb.Job]:
-        request = pb.WatchJobRequest(id=self.id)
-        try:
-            with translated(self._address):
-                for update in self._stub.WatchJob(request, timeout, self._metadata):
-                    yield update.job
-        except Timeout:
-            raise Timeout(f"Job {self.id} is still running. Wait again, or cancel it.") from None
+    def _watch(self, timeout: float | None, on_progress: OnProgress | None) -> pb.Job:
+        for update in self._stub.WatchJob(pb.WatchJobRequest(id=self.id), timeout, self._metadata):
+            if on_progress:
+                on_progress(from_message(update.job, JobInfo))
+        return update.job
+
+    def _call(self, method: Callable[..., Any], request: Callable[..., object]) -> Any:
+        call = partial(method, request(id=self.id), self._timeout, self._metadata)
+        return retried(self._address, call)

@@ -1,5 +1,6 @@
 """Turns what users pass as data into an Arrow table. The service decides what its cells mean."""
 
+import csv
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +43,9 @@ def read_baskets(data: Any, separator: str | None) -> Any:
         if not (separator or _BASKET_ENDINGS & set(Path(str(data).lower()).suffixes[-2:])):
             return data
         lines = _read_lines(data)
+        if separator and len(separator) == 1 and pc.any(pc.match_substring(lines, '"')).as_py():
+            rows = csv.reader(lines.to_pylist(), delimiter=separator, skipinitialspace=True)
+            return read_baskets(list(rows), None)
         baskets = (
             pc.split_pattern(lines, separator) if separator else pc.utf8_split_whitespace(lines)
         )

@@ -110,6 +110,11 @@ class RuleSet:
         needed = {name for column in self.tested for name in column.inputs}
         return [column for column in self.schema.columns if column.name in needed]
 
+    def weight_of(self, rule: AnyRule) -> float:
+        """What an additive rule adds to its own outcome's score, or to the number."""
+        own = self.schema.target.values.index(rule.outcome) if isinstance(rule, Rule) else 0
+        return rule.weights[own] if rule.weights else 0.0
+
     def to_frame(self) -> pd.DataFrame:
         """A row per rule, with its measures."""
         import pandas as pd

@@ -42,6 +42,24 @@ def test_a_or_b_gives_the_rules_a_and_b(rr, auto):
     assert statuses == ["MATCHED", "DEFAULT", "INCOMPLETE", "INCOMPLETE"]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_no_innocent_value_is_blamed_where_good_rows_never_fail(auto, seed):
+    table = lots(3000, seed)
+    rule_set = auto(labelled(table, 0.95 * ((table.a == "P") | (table.u > 64)), seed))
+    assert sorted(test.column for rule in rule_set.rules for test in rule.conditions) == ["a", "u"]
+    assert all(rule.outcome == "bad" and rule.confidence > 0.9 for rule in rule_set.rules)
+
+
+def test_a_rule_that_raises_a_rare_fault_is_not_called_chance(auto):
+    table = lots(6000).assign(at=pd.date_range("2026-01-01", periods=6000, freq="min"))
+    rule_set = auto(
+        labelled(table, np.where((table.a == "P") & (table.b == "Q"), 0.3, 0.004)), folds=3
+    )
+    assert rule_set.later_period.holds
+    assert "'bad' is" in rule_set.notes[0]
+    assert not any(note.startswith("Warning") for note in rule_set.notes)
+
+
 def test_a_fault_in_one_row_of_a_hundred_gets_its_rule(auto):
     table = lots(5000)
     table = labelled(table, np.where((table.a == "P") & (table.u > 65), 0.8, 0.001))

@@ -6,6 +6,7 @@ import pytest
 
 import rootrule
 from rootrule import Status
+from tests.processes import Server
 from tests.tables import random_table, records, repeated, tool_faults
 
 METHODS = pytest.mark.parametrize("method", ["c45", "association"])
@@ -169,14 +170,12 @@ def test_tables_and_rule_sets_past_one_message(rr, train):
 
 
 def test_the_asyncio_client(tmp_path):
-    from rootrule.embedded import start
-
-    running = start(tmp_path, training_port=0, diagnosis_port=0, token="secret")
+    running = Server(None, tmp_path, {"ROOTRULE_TOKEN": "secret"})
     record = {"tool": "B", "heat": 20}
 
     async def calls():
         async with rootrule.aio.connect(running.addresses["diagnosis"], token="secret") as client:
-            answers = await asyncio.gather(*(client.diagnose("lots", record) for _ in range(20)))
+            answers = await asyncio.gather(*(client.diagnose("lots", record) for _ in range(2000)))
             assert {answer.outcome for answer in answers} == {"bad"}
             stream = client.diagnose_stream("lots", [record, *BAD_RECORDS])
             assert [a.status async for a in stream] == ["MATCHED", *["ERROR"] * len(BAD_RECORDS)]
@@ -185,12 +184,10 @@ def test_the_asyncio_client(tmp_path):
             with pytest.raises(rootrule.NotFound):
                 await client.diagnose("absent", record)
 
-    try:
+    with running:
         with rootrule.connect(running.addresses["training"], token="secret") as client:
             client.train(tool_faults(), target="y", name="lots", folds=0)
         asyncio.run(calls())
-    finally:
-        running.stop()
 
 
 def test_records_of_a_list_are_each_judged_by_themselves(rr, train):

@@ -56,7 +56,7 @@ def test_a_manual_rule_comes_first_and_all_are_measured_again(rr, train, name, m
     document = exported(rr, train(tool_faults(), method=method))
     document["rules"].append(COLD_C)
     unmeasured = rr.import_rules(document, name=name)
-    assert "has not been measured" in unmeasured.notes[-1]
+    assert "has not been measured" in unmeasured.notes[0]
     assert rr.diagnose(unmeasured.ref, {"tool": "C", "heat": 11}).probability == 0.5
 
     newer = tool_faults(rows=61)
@@ -73,8 +73,34 @@ def test_a_manual_rule_comes_first_and_all_are_measured_again(rr, train, name, m
     assert rr.diagnose(edited.ref, {"tool": "C"}).status == "INCOMPLETE"
     assert rr.import_rules(exported(rr, edited), name=name).rules == edited.rules
     assert (
-        "right on only 0 of 3" in rr.import_rules(document, name=name, data=tool_faults()).notes[1]
+        "right on only 0 of 3" in rr.import_rules(document, name=name, data=tool_faults()).notes[0]
     )
+
+
+@pytest.mark.parametrize("method", ["auto", "association"])
+@pytest.mark.parametrize("measured", [False, True])
+def test_a_veto_leaves_no_claim_too_sure(rr, train, name, method, measured):
+    table = repeated(
+        "sky wind y",
+        *[(100, "thunder", "low", "lightning")] * 2,
+        (200, "clear", "low", "animal"),
+        (200, "clear", "high", "tree"),
+        (20, "thunder", "high", "lightning"),
+    )
+    document = exported(rr, train(table, method=method))
+    document["rules"] = [rule for rule in document["rules"] if "sky" not in rule["text"]]
+    edited = rr.import_rules(document, name=name, data=table if measured else None)
+    assert rr.diagnose(edited.ref, {"sky": "thunder", "wind": "low"}).probability < 0.6
+
+
+def test_other_data_outdates_the_estimates_but_no_warning_on_a_leak(rr, train, name):
+    table = tool_faults().assign(repair=lambda t: t.y)
+    document = exported(rr, train(table, folds=2))
+    for _ in range(2):
+        again = rr.import_rules(document, name=name, data=table[::2])
+        document = exported(rr, again)
+    assert again.cross_validation is None
+    assert [sum(words in note for note in again.notes) for words in ("counted", "away")] == [1, 1]
 
 
 def test_a_manual_rule_for_a_number(rr, train, name):
@@ -98,6 +124,8 @@ def test_a_manual_rule_for_a_number(rr, train, name):
         ({"conditions": [{"column": "heat", "above": 9, "at_most": 9}]}, "must be below"),
         ({"conditions": [{"column": "heat", "above": 9}] * 2}, "a column twice"),
         ({"text": "heat > 30 → bad"}, "only for reading"),
+        ({"conditions": [{"column": "heat", "missing": "false"}]}, "true or false"),
+        ({"conditions": [{"column": "heat", "above": 10**400}]}, "a number, unlike"),
         ({"veto": "false"}, "true or false"),
     ],
 )

@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 import rootrule
-from rootrule.v1 import diagnosis_pb2, diagnosis_pb2_grpc, store_pb2, training_pb2
+from rootrule.v1 import diagnosis_pb2, diagnosis_pb2_grpc, training_pb2
 from rootrule.v1.training_pb2_grpc import TrainingServiceStub
 from rootrule.wire.tables import table_chunks
 from tests.processes import eventually, run, serving
@@ -60,7 +60,7 @@ def test_answers_follow_promotions_rollbacks_and_retirement(rr, train, name):
 
 def test_an_alias_stays_on_the_last_good_version(rr, train, name, store):
     rr.diagnose(train(tool_faults()).ref, ON_A)
-    train(tool_faults())
+    train(tool_faults("A"))
     with closing(sqlite3.connect(store / "rootrule.db", timeout=30)) as db, db:
         db.execute("UPDATE versions SET payload = x'00' WHERE name = ? AND version = 2", [name])
         db.execute("UPDATE aliases SET version = 2 WHERE name = ?", [name])
@@ -98,8 +98,8 @@ def test_a_broken_upload_is_refused(rr, name):
         with pytest.raises(grpc.RpcError, match="lacks the end marker"):
             upload(iter([header, training_pb2.TrainRequest(chunk=whole[:-8])]))
         ending = training_pb2.TrainRequest(chunk=whole[-8:])
-        with pytest.raises(rootrule.InvalidInput, match="not a whole Arrow IPC stream"):
-            rr.job(upload(iter([header, junk, ending])).job.id).result()
+        with pytest.raises(grpc.RpcError, match="not a whole Arrow IPC stream"):
+            upload(iter([header, junk, ending]))
 
 
 def test_a_restored_store_never_serves_old_rules_under_a_new_number(tmp_path):
@@ -138,25 +138,12 @@ def test_a_port_is_never_shared(rr, store):
     assert (result.returncode, result.stderr.split(",")[0]) == (1, f"Error: Port {port} is in use")
 
 
-def test_the_embedded_services_refuse_every_call_without_their_token(tmp_path):
-    methods = [
-        f"/{service.full_name}/{method.name}"
-        for module in (training_pb2, store_pb2, diagnosis_pb2)
-        for service in module.DESCRIPTOR.services_by_name.values()
-        for method in service.methods
-    ]
-    with rootrule.local(tmp_path) as client, grpc.insecure_channel(client.address) as channel:
-        for method in methods:
-            with pytest.raises(grpc.RpcError) as failure:
-                channel.unary_unary(method)(b"", metadata=[("authorization", "Bearer guess")])
-            assert failure.value.code() == grpc.StatusCode.UNAUTHENTICATED
-
-
 def test_a_diagnosis_process_loads_no_learner(store):
     program = f"""
 import sys
-from rootrule.embedded import start
-start({str(store)!r}, training_port=None, diagnosis_port=0, token=None)
+from rootrule.settings import ServerSettings
+from rootrule_service.server.process import Process
+Process(ServerSettings({str(store)!r}, diagnosis_port=0, http_port=0, metrics_port=0)).start()
 print([name for name in sys.modules if name.startswith("rootrule_service.learn")])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

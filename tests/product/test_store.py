@@ -1,24 +1,26 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
-import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 import rootrule
 from rootrule_service.store import database, tables
+from tests.postgres import connected, tamper
+from tests.processes import free_port, run
 from tests.tables import tool_faults
 
 ON_A = {"tool": "A", "heat": 20}
 
 
-def tamper(store, statement):
-    with closing(sqlite3.connect(store / "rootrule.db")) as connection, connection:
-        connection.execute(statement)
+@pytest.fixture
+def rr(database_url):
+    """Every test here runs on both databases."""
+    with rootrule.local(database_url, author="tester") as client:
+        yield client
 
 
 def test_only_a_promotion_changes_the_answers(rr, train, name):
@@ -79,12 +81,12 @@ def test_a_retired_name_is_kept_but_not_served(rr, train, name):
     assert rr.diagnose(name, ON_A).ref == first.ref
 
 
-def test_the_history_tells_what_was_live_and_who_put_it_there(tmp_path):
+def test_the_history_tells_what_was_live_and_who_put_it_there(database_url):
     times = [datetime.now(UTC)]
-    with rootrule.local(tmp_path, author="trainer") as trainer:
+    with rootrule.local(database_url, author="trainer") as trainer:
         for _ in range(2):
             trainer.train(tool_faults(), target="y", name="lots", folds=0)
-    with rootrule.local(tmp_path, author="值班") as operator:
+    with rootrule.local(database_url, author="值班") as operator:
         for step in (lambda _: operator.promote("lots@2"), operator.rollback, operator.retire):
             times.append(datetime.now(UTC))
             step("lots")
@@ -122,9 +124,9 @@ def test_a_version_has_its_provenance(rr, train, name, tmp_path):
     assert first.checksum == third.checksum != second.checksum
 
 
-def test_writers_that_start_together_share_no_version(tmp_path):
+def test_writers_that_start_together_share_no_version(database_url):
     def write(_):
-        with rootrule.local(tmp_path) as client:
+        with rootrule.local(database_url) as client:
             return [client.train(tool_faults(), target="y", name="lots", folds=0) for _ in range(3)]
 
     with ThreadPoolExecutor(3) as pool:
@@ -139,22 +141,25 @@ def test_writers_that_start_together_share_no_version(tmp_path):
         ("format_version = 99", rootrule.Refused, "newer Rootrule"),
     ],
 )
-def test_a_version_that_cannot_be_trusted_is_never_used(tmp_path, damage, error, message):
-    with rootrule.local(tmp_path) as client:
+def test_a_version_that_cannot_be_trusted_is_never_used(database_url, damage, error, message):
+    with rootrule.local(database_url) as client:
         for _ in range(2):
             client.train(tool_faults(), target="y", name="lots", folds=0)
-        tamper(tmp_path, f"UPDATE versions SET {damage} WHERE version = 2")
+        tamper(database_url, f"UPDATE versions SET {damage} WHERE version = 2")
         for call in (client.get, client.describe, client.promote):
             with pytest.raises(error, match=message):
                 call("lots@2")
         assert client.diagnose("lots", ON_A).ref == "lots@1"
 
 
+def test_a_store_from_a_newer_release_is_refused(train, database_url):
+    tamper(database_url, f"UPDATE {database.VERSION_TABLE} SET version_num = 'later'")
+    for use in (lambda: rootrule.local(database_url), lambda: train(tool_faults())):
+        with pytest.raises(rootrule.Refused, match="newer Rootrule"):
+            use()
+
+
 def test_a_store_that_cannot_be_opened(tmp_path):
-    rootrule.local(tmp_path).close()
-    tamper(tmp_path, "UPDATE alembic_version SET version_num = 'later'")
-    with pytest.raises(rootrule.Refused, match="newer Rootrule"):
-        rootrule.local(tmp_path)
     (tmp_path / "rootrule.db").write_text("This is no database, though it is long enough.")
     with pytest.raises(rootrule.Unavailable, match="not a database"):
         rootrule.local(tmp_path)
@@ -162,9 +167,45 @@ def test_a_store_that_cannot_be_opened(tmp_path):
         rootrule.local(tmp_path / "rootrule.db")
 
 
-def test_the_migrations_build_the_declared_tables(tmp_path):
-    url = f"sqlite:///{tmp_path}/rules.db"
-    rootrule.local(url).close()
+def test_the_migrations_build_the_declared_tables(rr, database_url):
     assert ScriptDirectory(str(database.MIGRATIONS)).get_current_head() == database.HEAD
-    with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    with connected(database_url) as connection:
+        context = MigrationContext.configure(
+            connection, opts={"version_table": database.VERSION_TABLE}
+        )
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_processes_can_migrate_at_once(database_url):
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda _: run("rules", "list", "--store", database_url), range(4))
+    assert [(each.returncode, each.stderr) for each in results] == [(0, "")] * 4
+
+
+def test_of_two_conditional_moves_only_one_wins(rr, train, name):
+    def promote(ref):
+        with suppress(rootrule.Refused):
+            return rr.promote(ref, if_version=1).ref
+
+    refs = [train(tool_faults()).ref for _ in range(5)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(filter(None, pool.map(promote, refs[1:]))) == [rr.get(name).ref]
+    with pytest.raises(rootrule.Refused, match="where 1 was expected"):
+        rr.rollback(name, if_version=1)
+    assert rr.promote(refs[0], alias="staging", if_version=0).previous is None
+
+
+def test_a_gate_lets_through_only_what_is_no_worse(rr, train, name):
+    old, worse, same = (train(tool_faults(bad)).ref for bad in "BAB")
+    with pytest.raises(rootrule.Refused, match=f"{worse} is worse than {old} .* accuracy"):
+        rr.promote(worse, no_worse_on=tool_faults("B"))
+    assert rr.promote(same, no_worse_on=tool_faults("B")).previous == 1
+    assert rr.promote(worse, no_worse_on=tool_faults("A")).previous == 3
+
+
+@pytest.mark.parametrize("password", ["s3cret", "s3@cret", "s3cret/x:y"])
+def test_no_error_shows_a_password(password):
+    url = f"postgresql://mes:{password}@127.0.0.1:{free_port()}/rules?password=s3cret"
+    result = run("rules", "list", "--store", url)
+    assert (result.returncode, "Error: The store" in result.stderr) == (1, True)
+    assert "cret" not in result.stderr

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
 from typing import Any, Self, TypeVar
 
 import grpc
 
-from rootrule.channel import CHANNEL_OPTIONS, DEFAULT_TIMEOUT, call_metadata, translated
+from rootrule.channel import (
+    DEFAULT_TIMEOUT,
+    TABLE_TIMEOUTS,
+    Security,
+    call_metadata,
+    open_channel,
+)
 from rootrule.errors import Error, InvalidInput
+from rootrule.failures import retried, translated
 from rootrule.jobs import Job, OnProgress
 from rootrule.v1 import training_pb2
 from rootrule.v1.diagnosis_pb2_grpc import DiagnosisServiceStub
 from rootrule.v1.store_pb2_grpc import RuleStoreServiceStub
 from rootrule.v1.training_pb2_grpc import TrainingServiceStub
+from rootrule.wire.chunks import Parts
 
 T = TypeVar("T")
 
@@ -29,25 +37,26 @@ class Connection:
         token: str | None = None,
         author: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        security: Security | None = None,
         on_close: Callable[[], None] = lambda: None,
     ) -> None:
         self.address = address or diagnosis or ""
         self.diagnosis_address = diagnosis or self.address
         if not self.address:
             raise InvalidInput('Give the address of a server, such as "localhost:50051".')
-        self._channels = {
-            target: grpc.insecure_channel(target, CHANNEL_OPTIONS)
-            for target in {self.address, self.diagnosis_address}
-        }
-        self._training = TrainingServiceStub(self._channels[self.address])
-        self._store = RuleStoreServiceStub(self._channels[self.address])
-        self._diagnosis = DiagnosisServiceStub(self._channels[self.diagnosis_address])
-        self._metadata = call_metadata(token, author)
-        self._timeout = timeout
+        self._metadata, security = call_metadata(token, author), security or Security()
+        self._channels = [
+            open_channel(grpc, self.address, security, balanced=False),
+            open_channel(grpc, self.diagnosis_address, security, balanced=True),
+        ]
+        self._training = TrainingServiceStub(self._channels[0])
+        self._store = RuleStoreServiceStub(self._channels[0])
+        self._diagnosis = DiagnosisServiceStub(self._channels[1])
+        self._timeout, self._table_timeout = timeout, timeout and timeout * TABLE_TIMEOUTS
         self._on_close = on_close
 
     def close(self) -> None:
-        for channel in self._channels.values():
+        for channel in self._channels:
             channel.close()
         self._on_close()
 
@@ -58,28 +67,34 @@ class Connection:
         self.close()
 
     def _call(self, method: Callable[..., T], request: object) -> T:
+        return retried(self.address, lambda: method(request, self._timeout, self._metadata))
+
+    def _call_once(self, method: Callable[..., T], request: object) -> T:
+        """For a call whose repeat could undo what someone else did meanwhile."""
         with translated(self.address):
             return method(request, self._timeout, self._metadata)
 
     def _stream(self, method: Callable[..., Iterable[T]], request: object) -> list[T]:
-        with translated(self.address):
-            return list(method(request, self._timeout, self._metadata))
+        return retried(self.address, lambda: list(method(request, self._timeout, self._metadata)))
 
     def _upload(self, method: Callable[..., Any], header: object, *parts: Iterable[object]) -> str:
-        """Returns the id of the job that it starts."""
-        with translated(self.address):
-            return str(method(chain([header], *parts), metadata=self._metadata).job.id)
+        """Returns the id of the job that it starts. One that stores has a request id."""
+
+        def send() -> str:
+            return str(method(chain([header], *parts), self._table_timeout, self._metadata).job.id)
+
+        return retried(self.address, send)
 
     def _job(self, id: str, collect: Callable[[training_pb2.Job], T]) -> Job[T]:
-        return Job(id, self._training, self.address, self._metadata, collect)
+        return Job(id, self._training, self.address, self._metadata, self._timeout, collect)
 
 
-def table_parts(request: Callable[..., T], data: Any, field: str = "chunk") -> Iterator[T]:
+def table_parts(request: Callable[..., T], data: Any, field: str = "chunk") -> Parts[T]:
     """Reads the data at once, so that its errors reach the caller."""
     from rootrule.reading import read_table
-    from rootrule.wire.tables import table_chunks
+    from rootrule.wire.tables import table_bytes
 
-    return (request(**{field: chunk}) for chunk in table_chunks(read_table(data)))
+    return Parts(request, field, table_bytes(read_table(data)))
 
 
 def wait(job: Job[T], on_progress: OnProgress | None) -> T:

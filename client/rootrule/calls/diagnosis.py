@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rootrule import diagnosing
-from rootrule.channel import translated
+from rootrule.calls.connection import Connection
 from rootrule.diagnosis import Diagnosis
+from rootrule.failures import retried, translated
 from rootrule.rule_set import RuleSet
 from rootrule.schema import Description
 from rootrule.v1 import diagnosis_pb2
 from rootrule.wire.messages import from_message
 from rootrule.wire.records import Record, diagnose_request, diagnosis_from
+from rootrule.wire.rule_sets import from_pieces
 
 if TYPE_CHECKING:
     import pandas as pd
 
-from rootrule.calls.connection import Connection
-from rootrule.wire.rule_sets import from_pieces
+T = TypeVar("T")
 
 
 class DiagnosisCalls(Connection):
     def diagnose(self, ref: str, record: Record, *, id: str = "") -> Diagnosis:
         """Diagnoses one record. Branch on the answer's status before acting on its outcome."""
         request = diagnose_request(ref, record, id)
-        with translated(self.diagnosis_address):
-            return diagnosis_from(self._diagnosis.Diagnose(request, self._timeout, self._metadata))
+        return diagnosis_from(self._ask(self._diagnosis.Diagnose, request))
 
     def diagnose_stream(self, ref: str, records: Iterable[Record]) -> Iterator[Diagnosis]:
         """Diagnoses records as they come, in order. A bad one gets `Status.ERROR`."""
@@ -47,24 +48,30 @@ class DiagnosisCalls(Connection):
             raise failures[0]
 
     def diagnose_table(self, ref: str, data: Any) -> pd.DataFrame:
-        """A row per record, in order: status, outcome, probability, rule, rule_text, notes, ref."""
+        """A row per record, in order: status, outcome, probability, rule, rule_text, notes, ref.
+
+        `stale` says whether the alias may have moved on.
+        """
         if diagnosing.is_uneven(data):
             exact = self.describe(ref).ref
             return diagnosing.frame_of(self.diagnose_stream(exact, data), exact)
-        requests = diagnosing.table_requests(ref, data)
-        with translated(self.diagnosis_address):
-            responses = self._diagnosis.DiagnoseTable(requests, metadata=self._metadata)
-            return diagnosing.answer_frame(responses, data)
+        requests, call = diagnosing.table_requests(ref, data), self._diagnosis.DiagnoseTable
+        responses = retried(
+            self.diagnosis_address,
+            lambda: list(call(requests(), self._table_timeout, self._metadata)),
+        )
+        return diagnosing.answer_frame(responses, data)
 
     def describe(self, ref: str) -> Description:
         """The fields that a caller must send, with their types and known values."""
         request = diagnosis_pb2.DescribeRuleSetRequest(rule_set=str(ref))
-        with translated(self.diagnosis_address):
-            response = self._diagnosis.DescribeRuleSet(request, self._timeout, self._metadata)
-        return from_message(response, Description)
+        return from_message(self._ask(self._diagnosis.DescribeRuleSet, request), Description)
 
     def fetch(self, ref: str) -> RuleSet:
         """Like `get`, but from the diagnosis service: the version that it serves."""
         request = diagnosis_pb2.FetchRuleSetRequest(rule_set=str(ref))
-        with translated(self.diagnosis_address):
-            return from_pieces(self._diagnosis.FetchRuleSet(request, self._timeout, self._metadata))
+        return self._ask(lambda *call: from_pieces(self._diagnosis.FetchRuleSet(*call)), request)
+
+    def _ask(self, method: Callable[..., T], request: object) -> T:
+        call = partial(method, request, self._timeout, self._metadata)
+        return retried(self.diagnosis_address, call)

@@ -1,7 +1,6 @@
 """Reports, exports and imports."""
 
 import json
-import os
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import Any
 
 from rootrule.calls.connection import table_parts, wait
 from rootrule.calls.store import StoreCalls
+from rootrule.channel import FilePath
 from rootrule.errors import InvalidInput
 from rootrule.jobs import OnProgress
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import store_pb2
-from rootrule.wire.chunks import chunks
-
-FilePath = str | os.PathLike[str]
+from rootrule.wire.chunks import Parts
 
 
 class ExchangeCalls(StoreCalls):
@@ -68,7 +66,7 @@ class ExchangeCalls(StoreCalls):
         header = store_pb2.ImportHeader(
             request_id=str(request_id or uuid.uuid4()), name=str(name), source=source_name(data)
         )
-        pieces = (request(document_chunk=chunk) for chunk in chunks(_content(document)))
+        pieces = Parts(request, "document_chunk", _content(document))
         parts = () if data is None else table_parts(request, data)
         id = self._upload(self._store.ImportRuleSet, request(header=header), pieces, parts)
         return wait(self._job(id, lambda ended: self.get(ended.ref)), on_progress)

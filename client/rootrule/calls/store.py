@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import builtins
+import re
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from rootrule.calls.connection import Connection
 from rootrule.errors import InvalidInput, shown
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import store_pb2
 from rootrule.versions import Diff, Event, NameInfo, VersionInfo
 from rootrule.wire.messages import from_message
-
-if TYPE_CHECKING:
-    pass
-
-from rootrule.calls.connection import Connection
 from rootrule.wire.rule_sets import from_pieces
 
 
@@ -49,19 +45,18 @@ class StoreCalls(Connection):
             breaking=builtins.list(diff.breaking),
         )
 
-    def promote(self, ref: str, *, alias: str = "production", force: bool = False) -> Event:
-        """Makes a version live. One that needs new fields or has another target needs `force`."""
-        request = store_pb2.MoveAliasRequest(ref=str(ref), alias=str(alias), force=bool(force))
-        return from_message(self._call(self._store.MoveAlias, request).event, Event)
-
-    def rollback(self, name: str, *, alias: str = "production") -> Event:
+    def rollback(
+        self, name: str, *, alias: str = "production", if_version: int | None = None
+    ) -> Event:
         """Undoes the latest promotion. Each further call goes one further back."""
-        request = store_pb2.RollBackRequest(name=str(name), alias=str(alias))
-        return from_message(self._call(self._store.RollBack, request).event, Event)
+        request = store_pb2.RollBackRequest(
+            name=str(name), alias=str(alias), if_version=version_number(if_version)
+        )
+        return from_message(self._call_once(self._store.RollBack, request).event, Event)
 
     def retire(self, name: str) -> None:
         """Stops serving a name, and keeps its versions. A promotion brings it back."""
-        self._call(self._store.Retire, store_pb2.RetireRequest(name=str(name)))
+        self._call_once(self._store.Retire, store_pb2.RetireRequest(name=str(name)))
 
     def history(self, name: str, *, at: datetime | str | None = None) -> builtins.list[Event]:
         """What happened to a name, oldest first.
@@ -77,3 +72,9 @@ class StoreCalls(Connection):
                 raise InvalidInput(f"{shown(at)} is no time like 2026-03-01 14:30.") from None
         responses = self._stream(self._store.GetHistory, request)
         return [from_message(response.event, Event) for response in responses]
+
+
+def version_number(given: object) -> int | None:
+    if given is not None and not re.fullmatch("[0-9]{1,9}", str(given)):
+        raise InvalidInput(f"if_version is a number such as 3, or 0 for none; not {shown(given)}.")
+    return None if given is None else int(str(given))

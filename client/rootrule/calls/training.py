@@ -5,22 +5,18 @@ from __future__ import annotations
 import builtins
 import uuid
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
+from rootrule.calls.connection import table_parts, wait
+from rootrule.calls.store import StoreCalls
 from rootrule.evaluation import Evaluation, NumericEvaluation
 from rootrule.jobs import Job, JobInfo, OnProgress
+from rootrule.keywords import options_message
 from rootrule.options import Options
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import training_pb2
 from rootrule.wire.evaluations import evaluation_from
 from rootrule.wire.messages import from_message
-
-if TYPE_CHECKING:
-    pass
-
-from rootrule.calls.connection import table_parts, wait
-from rootrule.calls.store import StoreCalls
-from rootrule.keywords import options_message
 
 
 class TrainingCalls(StoreCalls):

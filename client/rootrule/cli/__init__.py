@@ -13,9 +13,10 @@ from rootrule.cli.output import print_error
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     *(demo.demo, studying.profile, studying.screen, learning.train, learning.merge),
-    *(using.diagnose, using.evaluate, using.describe, serve.serve),
+    *(using.diagnose, using.evaluate, using.describe),
 ):
     app.command()(command)
+app.command(context_settings=serve.CONTEXT)(serve.serve)
 app.add_typer(mining.app, name="mine")
 app.add_typer(rules.app, name="rules")
 

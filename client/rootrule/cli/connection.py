@@ -78,5 +78,13 @@ def _client(store: str | None, server: str | None, diagnosis: str | None) -> "ro
         server = os.environ.get("ROOTRULE_SERVER")
         diagnosis = os.environ.get("ROOTRULE_DIAGNOSIS_SERVER")
     if server or diagnosis:
-        return rootrule.connect(server, diagnosis=diagnosis, token=os.environ.get("ROOTRULE_TOKEN"))
+        tls = os.environ.get("ROOTRULE_TLS") or None
+        return rootrule.connect(
+            server,
+            diagnosis=diagnosis,
+            token=os.environ.get("ROOTRULE_TOKEN"),
+            tls={"on": True, "off": False}.get(str(tls), tls),
+            certificate=os.environ.get("ROOTRULE_CERTIFICATE"),
+            key=os.environ.get("ROOTRULE_KEY"),
+        )
     return rootrule.local(store)

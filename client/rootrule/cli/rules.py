@@ -15,6 +15,9 @@ from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, evidence, print_rule_
 app = typer.Typer(help="Look at stored rules, and choose which are live.", no_args_is_help=True)
 
 _Name = Annotated[str, typer.Argument(help="The rule set's name.")]
+_IfVersion = Annotated[
+    int | None, typer.Option(help="Only if the alias names this version now; 0 for none.")
+]
 _Alias = Annotated[str, typer.Option(help="The alias to move.")]
 
 
@@ -100,10 +103,17 @@ def promote(
     force: Annotated[
         bool, typer.Option("--force", help="Even if it needs new fields or has another target.")
     ] = False,
+    if_version: _IfVersion = None,
+    no_worse_on: Annotated[
+        str | None, typer.Option(help="Only if it does as well as the live version on this file.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a version live."""
-    _print_move(client.promote(ref, alias=alias, force=force), as_json)
+    event = client.promote(
+        ref, alias=alias, force=force, if_version=if_version, no_worse_on=no_worse_on
+    )
+    _print_move(event, as_json)
 
 
 @app.command()
@@ -112,10 +122,11 @@ def rollback(
     client: "rootrule.Client",
     name: _Name,
     alias: _Alias = "production",
+    if_version: _IfVersion = None,
     as_json: JsonOption = False,
 ) -> None:
     """Undo the latest promotion."""
-    _print_move(client.rollback(name, alias=alias), as_json)
+    _print_move(client.rollback(name, alias=alias, if_version=if_version), as_json)
 
 
 @app.command()

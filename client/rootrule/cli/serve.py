@@ -1,16 +1,19 @@
 """`rootrule serve`."""
 
-import logging
 import os
 import signal
-import time
+import sys
+from dataclasses import fields
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from rootrule.cli.connection import StoreOption
 from rootrule.cli.output import say
+from rootrule.errors import InvalidInput
+from rootrule.settings import ServerSettings as Settings
 
 
 class Role(StrEnum):
@@ -18,31 +21,81 @@ class Role(StrEnum):
     DIAGNOSIS = "diagnosis"
 
 
-_Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]
+def _in(panel: str, help: str, **more: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel=panel, show_envvar=False, **more)
+
+
+def _port(help: str) -> Any:
+    return _in("Ports (0 takes a free one)", help, min=0, max=65535)
+
+
+CONTEXT = {"auto_envvar_prefix": "ROOTRULE_SERVE"}
 
 
 def serve(
     context: typer.Context,
     role: Annotated[Role | None, typer.Argument(help="Both, when left out.")] = None,
-    training_port: _Port = 50051,
-    diagnosis_port: _Port = 50052,
     store: StoreOption = None,
+    host: Annotated[
+        str, _in("Security", "The address to listen on. Beyond loopback, it needs tokens and TLS.")
+    ] = Settings.host,
+    training_port: Annotated[int, _port("For training and the store.")] = 50051,
+    diagnosis_port: Annotated[int, _port("For diagnosis by gRPC.")] = 50052,
+    http_port: Annotated[int | None, _port("For diagnosis by HTTP. Closed by default.")] = None,
+    metrics_port: Annotated[int | None, _port("For probes and metrics. Closed by default.")] = None,
+    tokens_file: Annotated[Path | None, _in("Security", "Lines of NAME ROLE SECRET.")] = None,
+    tls_certificate: Annotated[str | None, _in("Security", "The server's, in PEM.")] = None,
+    tls_key: Annotated[str | None, _in("Security", "Its private key.")] = None,
+    client_ca: Annotated[
+        str | None, _in("Security", "Require certificates that it signed.")
+    ] = None,
+    plaintext: Annotated[bool, _in("Security", "Go without TLS, as in a service mesh.")] = False,
+    max_upload_mb: Annotated[
+        int, _in("Limits", "Of one table, unpacked.", min=1)
+    ] = Settings.max_upload_mb,
+    jobs: Annotated[int, _in("Limits", "Jobs that run at once.", min=1)] = Settings.jobs,
+    job_memory_mb: Annotated[
+        int | None, _in("Limits", "Of each. By default they share 75% of the machine's.", min=1)
+    ] = None,
+    job_seconds: Annotated[int, _in("Limits", "Of each.", min=1)] = Settings.job_seconds,
+    max_waiting: Annotated[
+        int, _in("Limits", "Diagnoses that may wait, before more are refused.", min=1)
+    ] = Settings.max_waiting,
+    processes: Annotated[int, _in("Operation", "That diagnose, a core each.", min=1, max=64)] = 1,
+    cache: Annotated[
+        str | None, _in("Operation", "A folder for the served versions: ~/.cache/rootrule.")
+    ] = None,
+    decision_log: Annotated[str | None, _in("Operation", "A file for a line per answer.")] = None,
+    drain_seconds: Annotated[
+        float, _in("Operation", "How long to go on answering after SIGTERM.", min=0)
+    ] = Settings.drain_seconds,
 ) -> None:
-    """Run the services on loopback, until stopped. With ROOTRULE_TOKEN set, callers need it."""
-    from rootrule.embedded import start
+    """Run the services until stopped. Each option is also a variable, as ROOTRULE_SERVE_HOST."""
+    given = locals()
+    from rootrule.embedded import services, store_location
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    values = {each.name: given[each.name] for each in fields(Settings) if each.name in given}
+    values |= {
+        "store": store_location(store or context.obj["store"]),
+        "training_port": None if role is Role.DIAGNOSIS else training_port,
+        "diagnosis_port": None if role is Role.TRAINING else diagnosis_port,
+        "token": os.environ.get("ROOTRULE_TOKEN", "").strip(),
+        "tokens": _read_tokens(tokens_file) if tokens_file else "",
+        "json_logs": not sys.stderr.isatty(),
+    }
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    running = start(
-        store or context.obj["store"],
-        training_port=None if role is Role.DIAGNOSIS else training_port,
-        diagnosis_port=None if role is Role.TRAINING else diagnosis_port,
-        token=os.environ.get("ROOTRULE_TOKEN"),
-    )
+    services().serve(Settings(**values), _announce)
+
+
+def _announce(name: str, address: str) -> None:
+    say(f"The {name} service is listening on {address}")
+
+
+def _read_tokens(file: Path) -> str:
     try:
-        for name, address in running.addresses.items():
-            say(f"The {name} service is listening on {address}")
-        while True:
-            time.sleep(1)
-    except KeyboardInterrupt:
-        running.stop()
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InvalidInput(f"The tokens file cannot be read: {error.strerror}.") from None
+    if all(line.startswith("#") for line in text.replace(" ", "").split()):
+        raise InvalidInput("The tokens file names no caller. Give it lines of NAME ROLE SECRET.")
+    return text

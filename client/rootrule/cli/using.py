@@ -54,6 +54,8 @@ def diagnose(
     )
     say()
     say(f"{answers['ref'].iloc[0]} answered {counted(len(answers), 'record')}: {statuses}.")
+    if answers["stale"].any():
+        print_notes(["Warning: that may not be the live version. The server is out of step."])
 
 
 @connected

@@ -96,6 +96,7 @@ class DiagnoseResponse(google.protobuf.message.Message):
     NOTES_FIELD_NUMBER: builtins.int
     ID_FIELD_NUMBER: builtins.int
     VALUE_FIELD_NUMBER: builtins.int
+    STALE_FIELD_NUMBER: builtins.int
     status: global___Status.ValueType
     outcome: builtins.str
     """The best guess, spelled as in the training data. Empty under STATUS_ERROR, and for a
@@ -109,6 +110,8 @@ class DiagnoseResponse(google.protobuf.message.Message):
     id: builtins.str
     value: builtins.float
     """The best guess for a numeric target, which has no probability or candidates."""
+    stale: builtins.bool
+    """The alias may have moved on: the store is not answering, or its version cannot be loaded."""
     @property
     def candidates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Candidate]:
         """Up to 10 outcomes: the one given, and then the likeliest."""
@@ -134,9 +137,10 @@ class DiagnoseResponse(google.protobuf.message.Message):
         notes: collections.abc.Iterable[builtins.str] | None = ...,
         id: builtins.str = ...,
         value: builtins.float | None = ...,
+        stale: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_value", b"_value", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "candidates", b"candidates", "fired", b"fired", "id", b"id", "notes", b"notes", "outcome", b"outcome", "probability", b"probability", "ref", b"ref", "rules", b"rules", "status", b"status", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_value", b"_value", "candidates", b"candidates", "fired", b"fired", "id", b"id", "notes", b"notes", "outcome", b"outcome", "probability", b"probability", "ref", b"ref", "rules", b"rules", "stale", b"stale", "status", b"status", "value", b"value"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___DiagnoseResponse = DiagnoseResponse
@@ -300,7 +304,7 @@ class DiagnoseTableResponse(google.protobuf.message.Message):
     CHUNK_FIELD_NUMBER: builtins.int
     chunk: builtins.bytes
     """Joined in order, the chunks are an Arrow IPC stream with a row per record and the
-    columns status, outcome, probability, rule, rule_text, notes and ref.
+    columns status, outcome, probability, rule, rule_text, notes, ref and stale.
     """
     def __init__(
         self,

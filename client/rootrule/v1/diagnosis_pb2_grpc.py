@@ -75,6 +75,7 @@ class DiagnosisServiceServicer(object):
     def Diagnose(self, request, context):
         """Diagnoses one record. Branch on the answer's status before acting on its outcome.
         INVALID_ARGUMENT: the record shares no field with the rule set, or contradicts itself.
+        RESOURCE_EXHAUSTED: too many calls are waiting.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

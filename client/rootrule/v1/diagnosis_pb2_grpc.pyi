@@ -31,6 +31,7 @@ class DiagnosisServiceStub:
     ]
     """Diagnoses one record. Branch on the answer's status before acting on its outcome.
     INVALID_ARGUMENT: the record shares no field with the rule set, or contradicts itself.
+    RESOURCE_EXHAUSTED: too many calls are waiting.
     """
 
     DiagnoseStream: grpc.StreamStreamMultiCallable[
@@ -74,6 +75,7 @@ class DiagnosisServiceAsyncStub:
     ]
     """Diagnoses one record. Branch on the answer's status before acting on its outcome.
     INVALID_ARGUMENT: the record shares no field with the rule set, or contradicts itself.
+    RESOURCE_EXHAUSTED: too many calls are waiting.
     """
 
     DiagnoseStream: grpc.aio.StreamStreamMultiCallable[
@@ -119,6 +121,7 @@ class DiagnosisServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[rootrule.v1.diagnosis_pb2.DiagnoseResponse, collections.abc.Awaitable[rootrule.v1.diagnosis_pb2.DiagnoseResponse]]:
         """Diagnoses one record. Branch on the answer's status before acting on its outcome.
         INVALID_ARGUMENT: the record shares no field with the rule set, or contradicts itself.
+        RESOURCE_EXHAUSTED: too many calls are waiting.
         """
 
     @abc.abstractmethod

@@ -1200,6 +1200,7 @@ class Scores(google.protobuf.message.Message):
     RMSE_FIELD_NUMBER: builtins.int
     MAE_FIELD_NUMBER: builtins.int
     BASE_RMSE_FIELD_NUMBER: builtins.int
+    FLAGGED_FIELD_NUMBER: builtins.int
     default: builtins.int
     """Answers with STATUS_DEFAULT."""
     incomplete: builtins.int
@@ -1216,6 +1217,10 @@ class Scores(google.protobuf.message.Message):
     def counts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The confusion matrix, row by row: true class by answered class."""
 
+    @property
+    def flagged(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Per class, the rows on which a rule for it fired: those of the class, and then the others."""
+
     def __init__(
         self,
         *,
@@ -1227,8 +1232,9 @@ class Scores(google.protobuf.message.Message):
         rmse: builtins.float = ...,
         mae: builtins.float = ...,
         base_rmse: builtins.float = ...,
+        flagged: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["base_rmse", b"base_rmse", "classes", b"classes", "counts", b"counts", "default", b"default", "incomplete", b"incomplete", "mae", b"mae", "rmse", b"rmse", "rows", b"rows"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_rmse", b"base_rmse", "classes", b"classes", "counts", b"counts", "default", b"default", "flagged", b"flagged", "incomplete", b"incomplete", "mae", b"mae", "rmse", b"rmse", "rows", b"rows"]) -> None: ...
 
 global___Scores = Scores
 

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from rootrule.v1 import training_pb2 as rootrule_dot_v1_dot_training__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17rootrule/v1/store.proto\x12\x0brootrule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arootrule/v1/training.proto\" \n\x11GetRuleSetRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\"0\n\x12GetRuleSetResponse\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x15\n\x13ListRuleSetsRequest\";\n\x14ListRuleSetsResponse\x12#\n\x04name\x18\x01 \x01(\x0b\x32\x15.rootrule.v1.NameInfo\"\x9e\x01\n\x08NameInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06latest\x18\x02 \x01(\r\x12\x33\n\x07\x61liases\x18\x03 \x03(\x0b\x32\".rootrule.v1.NameInfo.AliasesEntry\x12\x0f\n\x07retired\x18\x04 \x01(\x08\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"#\n\x13ListVersionsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"A\n\x14ListVersionsResponse\x12)\n\x07version\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.VersionInfo\"\xb3\x02\n\x0bVersionInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0f\n\x07\x61liases\x18\x03 \x03(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12\x0e\n\x06method\x18\x06 \x01(\t\x12\x0e\n\x06target\x18\x07 \x01(\t\x12\x12\n\nrule_count\x18\x08 \x01(\r\x12\x15\n\x08\x61\x63\x63uracy\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tbase_rate\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08\x63hecksum\x18\x0b \x01(\t\x12\x16\n\tr_squared\x18\x0c \x01(\x01H\x02\x88\x01\x01\x42\x0b\n\t_accuracyB\x0c\n\n_base_rateB\x0c\n\n_r_squared\"/\n\x13\x44iffRuleSetsRequest\x12\x0b\n\x03old\x18\x01 \x01(\t\x12\x0b\n\x03new\x18\x02 \x01(\t\"\x8c\x01\n\x14\x44iffRuleSetsResponse\x12\x0b\n\x03old\x18\x01 \x01(\t\x12\x0b\n\x03new\x18\x02 \x01(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x03 \x03(\r\x12\x0f\n\x07removed\x18\x04 \x03(\r\x12\x14\n\x0c\x63hanged_from\x18\x05 \x03(\r\x12\x12\n\nchanged_to\x18\x06 \x03(\r\x12\x10\n\x08\x62reaking\x18\x07 \x03(\t\"=\n\x10MoveAliasRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"6\n\x11MoveAliasResponse\x12!\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.rootrule.v1.Event\".\n\x0fRollBackRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"5\n\x10RollBackResponse\x12!\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.rootrule.v1.Event\"\x1d\n\rRetireRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x10\n\x0eRetireResponse\"I\n\x11GetHistoryRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x02\x61t\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"7\n\x12GetHistoryResponse\x12!\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.rootrule.v1.Event\"d\n\x14\x45xportRuleSetRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x0f\n\x07\x64ialect\x18\x03 \x01(\t\x12\r\n\x05table\x18\x04 \x01(\t\x12\x0f\n\x07\x63olumns\x18\x05 \x03(\t\"&\n\x15\x45xportRuleSetResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"v\n\x14ImportRuleSetRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.ImportHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x12\x18\n\x0e\x64ocument_chunk\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"@\n\x0cImportHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\"6\n\x15ImportRuleSetResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\"\n\x13RenderReportRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\"%\n\x14RenderReportResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"\xd8\x01\n\x05\x45vent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x61uthor\x18\x03 \x01(\t\x12#\n\x06\x61\x63tion\x18\x04 \x01(\x0e\x32\x13.rootrule.v1.Action\x12\x12\n\x05\x61lias\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07version\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08previous\x18\x07 \x01(\rH\x02\x88\x01\x01\x42\x08\n\x06_aliasB\n\n\x08_versionB\x0b\n\t_previous*o\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x11\n\rACTION_CREATE\x10\x01\x12\x12\n\x0e\x41\x43TION_PROMOTE\x10\x02\x12\x13\n\x0f\x41\x43TION_ROLLBACK\x10\x03\x12\x11\n\rACTION_RETIRE\x10\x04\x32\x9a\x07\n\x10RuleStoreService\x12O\n\nGetRuleSet\x12\x1e.rootrule.v1.GetRuleSetRequest\x1a\x1f.rootrule.v1.GetRuleSetResponse0\x01\x12U\n\x0cListRuleSets\x12 .rootrule.v1.ListRuleSetsRequest\x1a!.rootrule.v1.ListRuleSetsResponse0\x01\x12U\n\x0cListVersions\x12 .rootrule.v1.ListVersionsRequest\x1a!.rootrule.v1.ListVersionsResponse0\x01\x12S\n\x0c\x44iffRuleSets\x12 .rootrule.v1.DiffRuleSetsRequest\x1a!.rootrule.v1.DiffRuleSetsResponse\x12J\n\tMoveAlias\x12\x1d.rootrule.v1.MoveAliasRequest\x1a\x1e.rootrule.v1.MoveAliasResponse\x12G\n\x08RollBack\x12\x1c.rootrule.v1.RollBackRequest\x1a\x1d.rootrule.v1.RollBackResponse\x12\x41\n\x06Retire\x12\x1a.rootrule.v1.RetireRequest\x1a\x1b.rootrule.v1.RetireResponse\x12O\n\nGetHistory\x12\x1e.rootrule.v1.GetHistoryRequest\x1a\x1f.rootrule.v1.GetHistoryResponse0\x01\x12X\n\rExportRuleSet\x12!.rootrule.v1.ExportRuleSetRequest\x1a\".rootrule.v1.ExportRuleSetResponse0\x01\x12X\n\rImportRuleSet\x12!.rootrule.v1.ImportRuleSetRequest\x1a\".rootrule.v1.ImportRuleSetResponse(\x01\x12U\n\x0cRenderReport\x12 .rootrule.v1.RenderReportRequest\x1a!.rootrule.v1.RenderReportResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17rootrule/v1/store.proto\x12\x0brootrule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arootrule/v1/training.proto\" \n\x11GetRuleSetRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\"0\n\x12GetRuleSetResponse\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x15\n\x13ListRuleSetsRequest\";\n\x14ListRuleSetsResponse\x12#\n\x04name\x18\x01 \x01(\x0b\x32\x15.rootrule.v1.NameInfo\"\x9e\x01\n\x08NameInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06latest\x18\x02 \x01(\r\x12\x33\n\x07\x61liases\x18\x03 \x03(\x0b\x32\".rootrule.v1.NameInfo.AliasesEntry\x12\x0f\n\x07retired\x18\x04 \x01(\x08\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"#\n\x13ListVersionsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"A\n\x14ListVersionsResponse\x12)\n\x07version\x18\x01 \x01(\x0b\x32\x18.rootrule.v1.VersionInfo\"\xb3\x02\n\x0bVersionInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0f\n\x07\x61liases\x18\x03 \x03(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12\x0e\n\x06method\x18\x06 \x01(\t\x12\x0e\n\x06target\x18\x07 \x01(\t\x12\x12\n\nrule_count\x18\x08 \x01(\r\x12\x15\n\x08\x61\x63\x63uracy\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tbase_rate\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08\x63hecksum\x18\x0b \x01(\t\x12\x16\n\tr_squared\x18\x0c \x01(\x01H\x02\x88\x01\x01\x42\x0b\n\t_accuracyB\x0c\n\n_base_rateB\x0c\n\n_r_squared\"/\n\x13\x44iffRuleSetsRequest\x12\x0b\n\x03old\x18\x01 \x01(\t\x12\x0b\n\x03new\x18\x02 \x01(\t\"\x8c\x01\n\x14\x44iffRuleSetsResponse\x12\x0b\n\x03old\x18\x01 \x01(\t\x12\x0b\n\x03new\x18\x02 \x01(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x03 \x03(\r\x12\x0f\n\x07removed\x18\x04 \x03(\r\x12\x14\n\x0c\x63hanged_from\x18\x05 \x03(\r\x12\x12\n\nchanged_to\x18\x06 \x03(\r\x12\x10\n\x08\x62reaking\x18\x07 \x03(\t\"e\n\x10MoveAliasRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\x12\x17\n\nif_version\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_if_version\"6\n\x11MoveAliasResponse\x12!\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.rootrule.v1.Event\"V\n\x0fRollBackRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\x17\n\nif_version\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_if_version\"5\n\x10RollBackResponse\x12!\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.rootrule.v1.Event\"\x1d\n\rRetireRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x10\n\x0eRetireResponse\"I\n\x11GetHistoryRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x02\x61t\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"7\n\x12GetHistoryResponse\x12!\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.rootrule.v1.Event\"d\n\x14\x45xportRuleSetRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x0f\n\x07\x64ialect\x18\x03 \x01(\t\x12\r\n\x05table\x18\x04 \x01(\t\x12\x0f\n\x07\x63olumns\x18\x05 \x03(\t\"&\n\x15\x45xportRuleSetResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"v\n\x14ImportRuleSetRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x19.rootrule.v1.ImportHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x12\x18\n\x0e\x64ocument_chunk\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"@\n\x0cImportHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\"6\n\x15ImportRuleSetResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.rootrule.v1.Job\"\"\n\x13RenderReportRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\"%\n\x14RenderReportResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"\xd8\x01\n\x05\x45vent\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x61uthor\x18\x03 \x01(\t\x12#\n\x06\x61\x63tion\x18\x04 \x01(\x0e\x32\x13.rootrule.v1.Action\x12\x12\n\x05\x61lias\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07version\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08previous\x18\x07 \x01(\rH\x02\x88\x01\x01\x42\x08\n\x06_aliasB\n\n\x08_versionB\x0b\n\t_previous*o\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x11\n\rACTION_CREATE\x10\x01\x12\x12\n\x0e\x41\x43TION_PROMOTE\x10\x02\x12\x13\n\x0f\x41\x43TION_ROLLBACK\x10\x03\x12\x11\n\rACTION_RETIRE\x10\x04\x32\x9a\x07\n\x10RuleStoreService\x12O\n\nGetRuleSet\x12\x1e.rootrule.v1.GetRuleSetRequest\x1a\x1f.rootrule.v1.GetRuleSetResponse0\x01\x12U\n\x0cListRuleSets\x12 .rootrule.v1.ListRuleSetsRequest\x1a!.rootrule.v1.ListRuleSetsResponse0\x01\x12U\n\x0cListVersions\x12 .rootrule.v1.ListVersionsRequest\x1a!.rootrule.v1.ListVersionsResponse0\x01\x12S\n\x0c\x44iffRuleSets\x12 .rootrule.v1.DiffRuleSetsRequest\x1a!.rootrule.v1.DiffRuleSetsResponse\x12J\n\tMoveAlias\x12\x1d.rootrule.v1.MoveAliasRequest\x1a\x1e.rootrule.v1.MoveAliasResponse\x12G\n\x08RollBack\x12\x1c.rootrule.v1.RollBackRequest\x1a\x1d.rootrule.v1.RollBackResponse\x12\x41\n\x06Retire\x12\x1a.rootrule.v1.RetireRequest\x1a\x1b.rootrule.v1.RetireResponse\x12O\n\nGetHistory\x12\x1e.rootrule.v1.GetHistoryRequest\x1a\x1f.rootrule.v1.GetHistoryResponse0\x01\x12X\n\rExportRuleSet\x12!.rootrule.v1.ExportRuleSetRequest\x1a\".rootrule.v1.ExportRuleSetResponse0\x01\x12X\n\rImportRuleSet\x12!.rootrule.v1.ImportRuleSetRequest\x1a\".rootrule.v1.ImportRuleSetResponse(\x01\x12U\n\x0cRenderReport\x12 .rootrule.v1.RenderReportRequest\x1a!.rootrule.v1.RenderReportResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_NAMEINFO_ALIASESENTRY']._loaded_options = None
   _globals['_NAMEINFO_ALIASESENTRY']._serialized_options = b'8\001'
-  _globals['_ACTION']._serialized_start=2117
-  _globals['_ACTION']._serialized_end=2228
+  _globals['_ACTION']._serialized_start=2197
+  _globals['_ACTION']._serialized_end=2308
   _globals['_GETRULESETREQUEST']._serialized_start=101
   _globals['_GETRULESETREQUEST']._serialized_end=133
   _globals['_GETRULESETRESPONSE']._serialized_start=135
@@ -60,37 +60,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DIFFRULESETSRESPONSE']._serialized_start=894
   _globals['_DIFFRULESETSRESPONSE']._serialized_end=1034
   _globals['_MOVEALIASREQUEST']._serialized_start=1036
-  _globals['_MOVEALIASREQUEST']._serialized_end=1097
-  _globals['_MOVEALIASRESPONSE']._serialized_start=1099
-  _globals['_MOVEALIASRESPONSE']._serialized_end=1153
-  _globals['_ROLLBACKREQUEST']._serialized_start=1155
-  _globals['_ROLLBACKREQUEST']._serialized_end=1201
-  _globals['_ROLLBACKRESPONSE']._serialized_start=1203
-  _globals['_ROLLBACKRESPONSE']._serialized_end=1256
-  _globals['_RETIREREQUEST']._serialized_start=1258
-  _globals['_RETIREREQUEST']._serialized_end=1287
-  _globals['_RETIRERESPONSE']._serialized_start=1289
-  _globals['_RETIRERESPONSE']._serialized_end=1305
-  _globals['_GETHISTORYREQUEST']._serialized_start=1307
-  _globals['_GETHISTORYREQUEST']._serialized_end=1380
-  _globals['_GETHISTORYRESPONSE']._serialized_start=1382
-  _globals['_GETHISTORYRESPONSE']._serialized_end=1437
-  _globals['_EXPORTRULESETREQUEST']._serialized_start=1439
-  _globals['_EXPORTRULESETREQUEST']._serialized_end=1539
-  _globals['_EXPORTRULESETRESPONSE']._serialized_start=1541
-  _globals['_EXPORTRULESETRESPONSE']._serialized_end=1579
-  _globals['_IMPORTRULESETREQUEST']._serialized_start=1581
-  _globals['_IMPORTRULESETREQUEST']._serialized_end=1699
-  _globals['_IMPORTHEADER']._serialized_start=1701
-  _globals['_IMPORTHEADER']._serialized_end=1765
-  _globals['_IMPORTRULESETRESPONSE']._serialized_start=1767
-  _globals['_IMPORTRULESETRESPONSE']._serialized_end=1821
-  _globals['_RENDERREPORTREQUEST']._serialized_start=1823
-  _globals['_RENDERREPORTREQUEST']._serialized_end=1857
-  _globals['_RENDERREPORTRESPONSE']._serialized_start=1859
-  _globals['_RENDERREPORTRESPONSE']._serialized_end=1896
-  _globals['_EVENT']._serialized_start=1899
-  _globals['_EVENT']._serialized_end=2115
-  _globals['_RULESTORESERVICE']._serialized_start=2231
-  _globals['_RULESTORESERVICE']._serialized_end=3153
+  _globals['_MOVEALIASREQUEST']._serialized_end=1137
+  _globals['_MOVEALIASRESPONSE']._serialized_start=1139
+  _globals['_MOVEALIASRESPONSE']._serialized_end=1193
+  _globals['_ROLLBACKREQUEST']._serialized_start=1195
+  _globals['_ROLLBACKREQUEST']._serialized_end=1281
+  _globals['_ROLLBACKRESPONSE']._serialized_start=1283
+  _globals['_ROLLBACKRESPONSE']._serialized_end=1336
+  _globals['_RETIREREQUEST']._serialized_start=1338
+  _globals['_RETIREREQUEST']._serialized_end=1367
+  _globals['_RETIRERESPONSE']._serialized_start=1369
+  _globals['_RETIRERESPONSE']._serialized_end=1385
+  _globals['_GETHISTORYREQUEST']._serialized_start=1387
+  _globals['_GETHISTORYREQUEST']._serialized_end=1460
+  _globals['_GETHISTORYRESPONSE']._serialized_start=1462
+  _globals['_GETHISTORYRESPONSE']._serialized_end=1517
+  _globals['_EXPORTRULESETREQUEST']._serialized_start=1519
+  _globals['_EXPORTRULESETREQUEST']._serialized_end=1619
+  _globals['_EXPORTRULESETRESPONSE']._serialized_start=1621
+  _globals['_EXPORTRULESETRESPONSE']._serialized_end=1659
+  _globals['_IMPORTRULESETREQUEST']._serialized_start=1661
+  _globals['_IMPORTRULESETREQUEST']._serialized_end=1779
+  _globals['_IMPORTHEADER']._serialized_start=1781
+  _globals['_IMPORTHEADER']._serialized_end=1845
+  _globals['_IMPORTRULESETRESPONSE']._serialized_start=1847
+  _globals['_IMPORTRULESETRESPONSE']._serialized_end=1901
+  _globals['_RENDERREPORTREQUEST']._serialized_start=1903
+  _globals['_RENDERREPORTREQUEST']._serialized_end=1937
+  _globals['_RENDERREPORTRESPONSE']._serialized_start=1939
+  _globals['_RENDERREPORTRESPONSE']._serialized_end=1976
+  _globals['_EVENT']._serialized_start=1979
+  _globals['_EVENT']._serialized_end=2195
+  _globals['_RULESTORESERVICE']._serialized_start=2311
+  _globals['_RULESTORESERVICE']._serialized_end=3233
 # @@protoc_insertion_point(module_scope)

@@ -333,18 +333,24 @@ class MoveAliasRequest(google.protobuf.message.Message):
     REF_FIELD_NUMBER: builtins.int
     ALIAS_FIELD_NUMBER: builtins.int
     FORCE_FIELD_NUMBER: builtins.int
+    IF_VERSION_FIELD_NUMBER: builtins.int
     ref: builtins.str
     alias: builtins.str
     """"production" when empty."""
     force: builtins.bool
+    if_version: builtins.int
+    """When set, FAILED_PRECONDITION unless the alias names this version now; 0 for none."""
     def __init__(
         self,
         *,
         ref: builtins.str = ...,
         alias: builtins.str = ...,
         force: builtins.bool = ...,
+        if_version: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alias", b"alias", "force", b"force", "ref", b"ref"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_if_version", b"_if_version", "if_version", b"if_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_if_version", b"_if_version", "alias", b"alias", "force", b"force", "if_version", b"if_version", "ref", b"ref"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_if_version", b"_if_version"]) -> typing.Literal["if_version"] | None: ...
 
 global___MoveAliasRequest = MoveAliasRequest
 
@@ -375,16 +381,22 @@ class RollBackRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     ALIAS_FIELD_NUMBER: builtins.int
+    IF_VERSION_FIELD_NUMBER: builtins.int
     name: builtins.str
     alias: builtins.str
     """"production" when empty."""
+    if_version: builtins.int
+    """When set, FAILED_PRECONDITION unless the alias names this version now; 0 for none."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         alias: builtins.str = ...,
+        if_version: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alias", b"alias", "name", b"name"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_if_version", b"_if_version", "if_version", b"if_version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_if_version", b"_if_version", "alias", b"alias", "if_version", b"if_version", "name", b"name"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_if_version", b"_if_version"]) -> typing.Literal["if_version"] | None: ...
 
 global___RollBackRequest = RollBackRequest
 

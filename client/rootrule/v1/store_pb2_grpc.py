@@ -30,7 +30,8 @@ class RuleStoreServiceStub(object):
 
     A reference is "name@3" (a version), "name@alias", or "name" for "name@production".
     Every method gives INVALID_ARGUMENT for a malformed one and NOT_FOUND for an unknown one.
-    The history names the caller given in the "rootrule-author-bin" metadata.
+    MoveAlias, RollBack and Retire need the role admin, and the others train. The history has the
+    name of the caller's token, or without one, that in the "rootrule-author-bin" metadata.
     """
 
     def __init__(self, channel):
@@ -101,7 +102,8 @@ class RuleStoreServiceServicer(object):
 
     A reference is "name@3" (a version), "name@alias", or "name" for "name@production".
     Every method gives INVALID_ARGUMENT for a malformed one and NOT_FOUND for an unknown one.
-    The history names the caller given in the "rootrule-author-bin" metadata.
+    MoveAlias, RollBack and Retire need the role admin, and the others train. The history has the
+    name of the caller's token, or without one, that in the "rootrule-author-bin" metadata.
     """
 
     def GetRuleSet(self, request, context):
@@ -254,7 +256,8 @@ class RuleStoreService(object):
 
     A reference is "name@3" (a version), "name@alias", or "name" for "name@production".
     Every method gives INVALID_ARGUMENT for a malformed one and NOT_FOUND for an unknown one.
-    The history names the caller given in the "rootrule-author-bin" metadata.
+    MoveAlias, RollBack and Retire need the role admin, and the others train. The history has the
+    name of the caller's token, or without one, that in the "rootrule-author-bin" metadata.
     """
 
     @staticmethod

@@ -22,7 +22,8 @@ class RuleStoreServiceStub:
 
     A reference is "name@3" (a version), "name@alias", or "name" for "name@production".
     Every method gives INVALID_ARGUMENT for a malformed one and NOT_FOUND for an unknown one.
-    The history names the caller given in the "rootrule-author-bin" metadata.
+    MoveAlias, RollBack and Retire need the role admin, and the others train. The history has the
+    name of the caller's token, or without one, that in the "rootrule-author-bin" metadata.
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -101,7 +102,8 @@ class RuleStoreServiceAsyncStub:
 
     A reference is "name@3" (a version), "name@alias", or "name" for "name@production".
     Every method gives INVALID_ARGUMENT for a malformed one and NOT_FOUND for an unknown one.
-    The history names the caller given in the "rootrule-author-bin" metadata.
+    MoveAlias, RollBack and Retire need the role admin, and the others train. The history has the
+    name of the caller's token, or without one, that in the "rootrule-author-bin" metadata.
     """
 
     GetRuleSet: grpc.aio.UnaryStreamMultiCallable[
@@ -179,7 +181,8 @@ class RuleStoreServiceServicer(metaclass=abc.ABCMeta):
 
     A reference is "name@3" (a version), "name@alias", or "name" for "name@production".
     Every method gives INVALID_ARGUMENT for a malformed one and NOT_FOUND for an unknown one.
-    The history names the caller given in the "rootrule-author-bin" metadata.
+    MoveAlias, RollBack and Retire need the role admin, and the others train. The history has the
+    name of the caller's token, or without one, that in the "rootrule-author-bin" metadata.
     """
 
     @abc.abstractmethod

@@ -16,13 +16,16 @@ from rootrule.wire.rule_sets import condition_from, condition_message, rule_fiel
 
 Record = Mapping[str, Any]
 
+DEEPEST = 30
+"""Of a record's nesting. protobuf parses 100 levels, and each of these takes three."""
+
 STATUS_NUMBERS = {status: pb.Status.Value(enum_name(status)) for status in Status}
-_STATUSES = {number: status for status, number in STATUS_NUMBERS.items()}
+STATUSES = {number: status for status, number in STATUS_NUMBERS.items()}
 _LARGEST_EXACT_INTEGER = 2**53
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")
 
 
-def json_value(value: Any) -> Any:
+def json_value(value: Any, depth: int = 1) -> Any:
     """A cell as a protobuf Struct can carry it, with nothing lost."""
     if type(value) in (str, bool):
         return value
@@ -44,10 +47,12 @@ def json_value(value: Any) -> Any:
         # Through text, a float32 0.1 stays 0.1.
         number = float(str(value) if kind in ("float16", "float32") else value)
         return None if number != number else number
+    if depth >= DEEPEST and isinstance(value, Mapping | list | tuple):
+        raise InvalidInput(f"The record is nested over {DEEPEST} deep. Send it flatter.")
     if isinstance(value, Mapping):
-        return {str(key): json_value(each) for key, each in value.items()}
+        return {str(key): json_value(each, depth + 1) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [json_value(each) for each in value]
+        return [json_value(each, depth + 1) for each in value]
     return None if kind == "datetime64" and value != value else str(value)
 
 
@@ -84,7 +89,7 @@ def error_response(message: str, id: str = "") -> pb.DiagnoseResponse:
 
 def diagnosis_from(response: pb.DiagnoseResponse) -> Diagnosis:
     return Diagnosis(
-        status=_STATUSES[response.status],
+        status=STATUSES[response.status],
         outcome=response.value if response.HasField("value") else response.outcome or None,
         probability=response.probability if response.outcome else None,
         candidates=[Candidate(c.outcome, c.probability) for c in response.candidates],
@@ -93,4 +98,5 @@ def diagnosis_from(response: pb.DiagnoseResponse) -> Diagnosis:
         ref=response.ref,
         notes=list(response.notes),
         id=response.id,
+        stale=response.stale,
     )

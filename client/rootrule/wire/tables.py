@@ -17,12 +17,16 @@ if TYPE_CHECKING:
 
 
 def table_chunks(table: pa.Table) -> Iterator[bytes]:
+    return chunks(table_bytes(table))
+
+
+def table_bytes(table: pa.Table) -> memoryview:
     # A dry run gives the size, so that the buffer is never grown and copied.
     counter = pa.MockOutputStream()
     _write(table, counter)
     buffer = pa.allocate_buffer(counter.size())
     _write(table, pa.FixedSizeBufferWriter(buffer))
-    return chunks(memoryview(buffer))
+    return memoryview(buffer)
 
 
 def table_from(data: bytes | bytearray) -> pa.Table:

@@ -1,5 +1,6 @@
 """Reads baskets from a table with a row per item or per basket, and adds their owners' items."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -57,7 +58,11 @@ class BasketReader:
         id = table.require(options.id, "id") if options.id else None
         if item and not (id or item.is_list):
             raise InvalidInput("Give id too: the column that tells each item's basket.")
-        basket_of = Keys(id).of_rows if id else np.arange(table.rows, dtype=np.int32)
+        basket_of = np.arange(table.rows, dtype=np.int32)
+        if keys := id and Keys(id):
+            basket_of, self._notes = keys.of_rows, keys.notes
+        elif id:
+            raise InvalidInput(f"There are no baskets: {shown(id.name)} is empty.")
         if nameless := int(np.count_nonzero(basket_of < 0)):
             self._notes.append(f"Left out {counted(nameless, 'row')} with no id.")
 
@@ -78,6 +83,7 @@ class BasketReader:
             rows = pc.list_parent_indices(raw.array).to_numpy()
             raw = RawColumn(raw.name, pc.list_flatten(raw.array))
         typed = itemising.categories(raw)
+        self._notes += typed.notes
         present = np.flatnonzero(typed.values)
         held = typed.values[present].astype(np.int64) - 1
         return self._plain_items(raw.name, typed.column.values, rows[present], held)
@@ -150,12 +156,13 @@ class BasketReader:
         if np.count_nonzero(keys.of_rows >= 0) > len(keys):
             raise InvalidInput(f"The owners repeat a {shown(shared[0].name)}. Give each one row.")
         owner_of = keys.find(self._table.require(shared[0].name, "the owner"))
-        if lost := len(np.unique(basket_of[(owner_of < 0) & (basket_of >= 0)])):
+        owned = np.flatnonzero((owner_of >= 0) & (basket_of >= 0))
+        # The first row that names an owner stands for its basket.
+        firsts = owned[np.unique(basket_of[owned], return_index=True)[1]]
+        if lost := int(basket_of.max()) + 1 - len(firsts):
             self._notes.append(f"Found no owner for {counted(lost, 'basket')}.")
         row_of = np.full(len(keys) + 1, -1)
         row_of[keys.of_rows[keys.of_rows >= 0]] = np.flatnonzero(keys.of_rows >= 0)
-        # The first row of each basket stands for it.
-        firsts = np.unique(basket_of, return_index=True)[1]
         owner_rows = row_of[owner_of[firsts]]
         for part in self._column_items(owners, [c for c in owners.columns if c not in shared]):
             order = np.argsort(part.rows, kind="stable")
@@ -198,5 +205,10 @@ class BasketReader:
             start += 1 + max((item.last for item in part.items), default=0)
         if not items or basket_of.max() < 0:
             raise InvalidInput(" ".join(["The baskets hold no items.", *self._notes]))
+        for name, uses in Counter(item.name for item in items).most_common(1):
+            if uses > 1:
+                raise InvalidInput(
+                    f"{shown(name)} is both an item and a column. Rename the column."
+                )
         count = int(basket_of.max()) + 1
         return Baskets(count, items, np.concatenate(baskets), np.concatenate(held), self._notes)

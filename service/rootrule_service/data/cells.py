@@ -40,6 +40,7 @@ CellReader = Callable[[object], float]
 _is_number = re.compile(NUMBER).fullmatch
 _is_timestamp = re.compile(TIMESTAMP).fullmatch
 _is_whole_with_point = re.compile(r"-?(0|[1-9][0-9]*)\.0").fullmatch
+_BITS = {"1": "true", "0": "false"}
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _EARLIEST, _LATEST = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
@@ -66,7 +67,7 @@ def spelling(cell: object) -> str:
 def read_number(cell: object) -> float:
     if isinstance(cell, bool):
         return UNUSABLE
-    if isinstance(cell, float | int | Decimal):
+    if isinstance(cell, float | Decimal):
         number = float(cell)
     elif _is_number(text := spelling(cell)):
         number = float(text)
@@ -157,6 +158,9 @@ def _plain_reader(column: Column, timezone: str | None) -> CellReader:
 def _category_reader(column: Column) -> CellReader:
     by_spelling = {"": MISSING} | {value: float(at) for at, value in enumerate(column.values)}
     by_fold = {fold(value, column.case_sensitive): at for value, at in by_spelling.items()}
+    if by_fold.keys() <= {"", "true", "false"}:
+        # Databases and PLCs give a truth value as a bit.
+        by_fold |= {bit: by_fold.get(word, UNUSABLE) for bit, word in _BITS.items()}
     if column.derivation:
         # A level of a taxonomy reads the finest level's cell.
         by_fold = {"": MISSING} | {

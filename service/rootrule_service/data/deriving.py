@@ -123,6 +123,8 @@ class Deriver:
             raise InvalidInput("A taxonomy needs at least two levels, the finest first.")
         raw = self._table.require(taxonomy.levels[0], "the finest level of a taxonomy")
         if not taxonomy.ancestors:
+            for level in taxonomy.levels:
+                self._table.require(level, "a level of a taxonomy")
             return
         finest = self._input(raw, ColumnType.CATEGORY).column
         if not finest.is_discrete:

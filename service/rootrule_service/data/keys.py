@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rootrule.errors import counted, shown
 from rootrule_service.arrays import Indices
 from rootrule_service.data.columns import RawColumn
 
@@ -15,6 +16,14 @@ class Keys:
         found = _folded(raw).filter(raw.distinct.counts > 0).drop_null().unique()
         self._keys = found.sort()
         self.of_rows = self.find(raw)
+        self.notes: list[str] = []
+        if (
+            raw.is_text
+            and (joined := len(raw.texts.filter(pc.not_equal(raw.texts, "")).unique()) - len(found))
+            > 0
+        ):
+            ids = counted(joined, "id")
+            self.notes.append(f"In {shown(raw.name)}, joined {ids} with another spelling or case.")
 
     def __len__(self) -> int:
         return len(self._keys)

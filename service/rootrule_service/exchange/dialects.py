@@ -47,7 +47,9 @@ class Sqlite:
         is_date = f"DATE(SUBSTR({text}, 1, 10), '+0 days') = SUBSTR({text}, 1, 10)"
         zone = f"SUBSTR({text}, 17) {'' if zoned else 'NOT '}GLOB '*[Z+-]*'"
         since = f"ROUND((JULIANDAY({text}) - 2440587.5) * 86400000) * 1000"
-        return f"CASE WHEN {is_date} AND {zone} THEN {since} END"
+        # SQLite takes 24:00 for a time, and rounds to milliseconds, even into the next second.
+        is_exact = f"SUBSTR({text}, 12, 2) <> '24' AND {text} NOT GLOB '*.999[5-9]*'"
+        return f"CASE WHEN {is_date} AND {zone} AND {is_exact} THEN {since} END"
 
     def calendar(self, part: Operation, microseconds: str, timezone: str | None) -> str:
         code = {Operation.WEEKDAY: "w", Operation.HOUR: "H", Operation.MONTH: "m"}[part]

@@ -61,6 +61,9 @@ class EntryReader:
         if not (column := self._columns.get(cells.fold(name))):
             known = suggestion(name, (each.name for each in self._columns.values()))
             raise InvalidInput(f"{shown(name)} is not among the columns learned from. {known}")
+        for key in ("missing", "not_applicable"):
+            if not isinstance(test.get(key, False), bool):
+                raise InvalidInput(f'"{key}" is true or false, without quotes.')
         given = {key for key in _TESTS if test.get(key) is not None and test[key] is not False}
         if given == {"missing"}:
             return Condition(column.name, missing=True)

@@ -31,8 +31,15 @@ def _rule_table(rule_set: RuleSet) -> str:
     text = io.StringIO()
     text.write("\N{BYTE ORDER MARK}")
     writer = csv.writer(text)
-    writer.writerow(names)
-    writer.writerows([_inert(getattr(rule, name)) for name in names] for rule in rule_set.rules)
+    writer.writerow([*names, "weight", "alternatives"])
+    for rule in rule_set.rules:
+        weight = rule_set.weight_of(rule) if rule.weights else ""
+        cells = [
+            *(getattr(rule, name) for name in names),
+            weight,
+            "; ".join(rule.alternative_texts),
+        ]
+        writer.writerow(map(_inert, cells))
     return text.getvalue()
 
 

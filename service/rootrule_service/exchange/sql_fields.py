@@ -68,7 +68,8 @@ class Fields:
         """Any spelling but the usual ones, in whatever letter case, is not trusted."""
         read, fold = cells.cell_reader(column, None), "" if column.case_sensitive else "LOWER"
         known = column.derivation.parents if column.derivation else column.values
-        places = {each: read(each) for each in [*known, *column.not_applicable]}
+        wholes = [f"{each}.0" for each in known if each.isdigit()]
+        places = {each: read(each) for each in [*known, *column.not_applicable, *wholes, "0", "1"]}
         places |= {"": _BLANK} if column.is_flag and "" not in places else {}
         whens = [
             f"WHEN {fold}({literal(spelling)}) THEN {place:.0f}"

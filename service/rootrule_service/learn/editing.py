@@ -1,5 +1,6 @@
 """Makes a new version of a rule set whose rules a person has vetoed or added to."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,18 +8,29 @@ import pyarrow as pa
 
 from rootrule._version import __version__
 from rootrule.errors import InvalidInput, counted, listed
-from rootrule.evaluation import Evaluation, NumericEvaluation
+from rootrule.evaluation import Evaluation
 from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import AnyRule, Rule
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.hashing import fingerprint
 from rootrule_service.data.summary import Summary
 from rootrule_service.data.target import normal_class
+from rootrule_service.learn.refitting import redecided, reweighed
 from rootrule_service.learn.summarising import summary_of_rows
 from rootrule_service.learn.validation import figures
 from rootrule_service.match.matcher import Matcher
 from rootrule_service.match.scoring import Tally
 from rootrule_service.progress import Progress
+
+_OUTDATED = (
+    *("Warning: in cross-validation", "Warning: the rules do not hold", "The rules show"),
+    *("Edited from", "The rules were counted", "Warning: the manual rule", "Dropped"),
+)
+"""How the notes on estimates and on earlier imports begin."""
+_UNFITTED = (
+    "Warning: the vetoed rules' rows now go to other rules, which have not been tried on them. "
+    "Import again with data."
+)
 
 
 def edited(
@@ -35,19 +47,21 @@ def edited(
     rule_set = replace(_without_vetoed(original, kept), provenance=provenance, ref="")
     rule_set = rule_set.with_rules_at(kept, manual)
     before, after = ({rule.id for rule in each.rules} for each in (original, rule_set))
-    if rule_set.rules != original.rules:
-        vetoed, added = counted(len(before - after), "rule"), len(after - before)
-        note = (
-            f"Edited from {original.ref}: {vetoed} vetoed and {added:,} added. Its estimates and "
-            "notes no longer apply."
-        )
-        rule_set = replace(rule_set, cross_validation=None, later_period=None, notes=[note])
+    is_edited = rule_set.rules != original.rules
+    if is_edited or data is not None:
+        notes = [note for note in rule_set.notes if not note.startswith(_OUTDATED)]
+        if is_edited:
+            vetoed, added = counted(len(before - after), "rule"), len(after - before)
+            notes.insert(0, f"Edited from {original.ref}: {vetoed} vetoed and {added:,} added.")
+        rule_set = replace(rule_set, cross_validation=None, later_period=None, notes=notes)
+    summary, has_lost = None, len(kept) < len(original.learned.rules)
     if data is not None:
-        return _measured(rule_set, RawTable(data), file, progress.part(0, 1, "Measuring"))
-    if unmeasured := [rule.text for rule in manual if rule.id not in before]:
-        note = f"Warning: {listed(unmeasured)} has not been measured. Import again with data."
-        rule_set = replace(rule_set, notes=[*rule_set.notes, note])
-    return rule_set, None
+        table, part = RawTable(data), progress.part(0, 1, "Measuring")
+        rule_set, summary = _measured(rule_set, table, file, has_lost, part)
+    elif has_lost and not rule_set.tree:
+        rule_set = replace(rule_set, notes=[_UNFITTED, *rule_set.notes])
+    notes = [*_manual_notes(rule_set, data is not None), *rule_set.notes]
+    return replace(rule_set, notes=list(dict.fromkeys(notes))), summary
 
 
 def _without_vetoed(rule_set: RuleSet, kept: list[int]) -> RuleSet:
@@ -62,18 +76,41 @@ def _without_vetoed(rule_set: RuleSet, kept: list[int]) -> RuleSet:
         for node in rule_set.tree
     ]
     # Their rows go to other rules, which until measured claim only their confidence bound.
-    return replace(rule_set, tree=tree, decided=[[0, 0] for _ in kept if rule_set.decided])
+    ceilings = list(rule_set.ceilings)
+    for label, name in enumerate(rule_set.schema.target.values if ceilings else ()):
+        own = [
+            r.confidence_bound
+            for r in map(rule_set.class_rules.__getitem__, kept)
+            if r.outcome == name
+        ]
+        share = rule_set.default[label] / sum(rule_set.default)
+        ceilings[label] = min(ceilings[label], min(own, default=share))
+    decided = [[0, 0] for _ in kept if rule_set.decided]
+    return replace(rule_set, tree=tree, decided=decided, ceilings=ceilings)
 
 
 def _measured(
-    rule_set: RuleSet, table: RawTable, file: str, progress: Progress
+    rule_set: RuleSet, table: RawTable, file: str, has_lost: bool, progress: Progress
 ) -> tuple[RuleSet, Summary]:
-    assert rule_set.provenance is not None
     target = rule_set.schema.target
     if absent := [column.name for column in rule_set.fields if not table.find(column.name)]:
         raise InvalidInput(f"The table lacks {listed(absent)}, so the rules cannot be measured.")
+    notes = [note for note in rule_set.notes if note != _UNFITTED]
+    is_unfitted, rule_set = (
+        has_lost or len(notes) < len(rule_set.notes),
+        replace(rule_set, notes=notes),
+    )
+    if is_unfitted and rule_set.combiner is Combiner.ADDITIVE:
+        rule_set = reweighed(rule_set, table, progress.part(0, 0))
+    elif rule_set.combiner is Combiner.BEST_RULE:
+        rule_set = redecided(rule_set, table, progress.part(0, 0))
     tally = Tally.of(table, target)
     result = tally.evaluate(Matcher(replace(rule_set, doubt=0)), progress.part(0, 0.4))
+    measure = (
+        f"The rules were counted again on {counted(result.rows, 'row')}, where they give "
+        f"{figures(result)}. That flatters them if they were learned from those rows."
+    )
+    assert rule_set.provenance is not None
     mark = fingerprint(table, target.name)
     provenance = replace(rule_set.provenance, source=file, rows=result.rows, fingerprint=mark)
     rule_set = replace(
@@ -81,10 +118,8 @@ def _measured(
         rules=list(result.rules),
         provenance=provenance,
         doubt=max(rule_set.doubt, tally.best_doubt()),
-        notes=_findings(result, rule_set) + rule_set.notes + result.notes,
+        notes=[measure, *rule_set.notes, *result.notes],
     )
-    if rule_set.combiner is Combiner.BEST_RULE:
-        rule_set = _with_decided(rule_set, table, progress.part(0.4, 0.7))
 
     normal = None
     if isinstance(result, Evaluation):
@@ -96,30 +131,15 @@ def _measured(
     return rule_set, summary_of_rows(matcher, table, tally.known, normal, columns, part)
 
 
-def _findings(result: Evaluation | NumericEvaluation, rule_set: RuleSet) -> list[str]:
-    notes = [
-        f"The rules were counted again on {counted(result.rows, 'row')}, where they give "
-        f"{figures(result)}. That flatters them if they were learned from those rows."
-    ]
-    for rule in result.rules[: len(rule_set.manual_rules)]:
+def _manual_notes(rule_set: RuleSet, is_measured: bool) -> Iterator[str]:
+    for rule in rule_set.manual_rules:
+        about = f"Warning: the manual rule {rule.text}"
         if not rule.covered:
-            notes.append(f"Warning: no row meets the manual rule {rule.text}.")
-        elif isinstance(rule, Rule) and (rule.lift <= 1 or rule.confidence < 0.5):
-            notes.append(
-                f"Warning: the manual rule {rule.text} is right on only {rule.tp:,} of "
-                f"{counted(rule.covered, 'row')} (lift {rule.lift:.1f}), and yet decides them all."
+            yield about + (
+                " meets no row." if is_measured else " has not been measured. Give data."
             )
-    return notes
-
-
-def _with_decided(rule_set: RuleSet, table: RawTable, progress: Progress) -> RuleSet:
-    matcher, classes = Matcher(rule_set), rule_set.schema.target.values
-    tally = Tally.of(table, rule_set.schema.target)
-    decided, uncovered = np.zeros((len(rule_set.rules) + 1, 2), np.int64), np.zeros(len(classes))
-    for rows, answers in tally.answers(matcher, tally.known, progress):
-        deciding, truth = answers.deciding_rules(), tally.truth[rows]
-        np.add.at(decided, (deciding, (answers.outcome != truth).astype(np.int64)), 1)
-        np.add.at(uncovered, truth[(deciding < 0) & (truth < len(classes))], 1)
-    default = uncovered.tolist() if uncovered.any() else rule_set.default
-    learned = decided[len(rule_set.manual_rules) : -1].tolist()
-    return replace(rule_set, decided=learned, default=default)
+        elif isinstance(rule, Rule) and (rule.lift <= 1 or rule.confidence < 0.5):
+            yield (
+                f"{about} is right on only {rule.tp:,} of {counted(rule.covered, 'row')} "
+                f"(lift {rule.lift:.1f}), and yet decides them all."
+            )

@@ -66,6 +66,8 @@ class Validator:
         if isinstance(scores, Scores) and scores.base_rate == 1:
             # Where nothing varies, there is no chance level to beat.
             holds = scores.accuracy >= _KEPT_ACCURACY
+        elif expected and not beats_chance(expected) and (raised := raised_classes(expected)):
+            holds = bool(raised.keys() & raised_classes(scores).keys())
         else:
             holds = beats_chance(scores) and not (expected and _falls_short(scores, expected))
         return LaterPeriod(time.column.name, reading_text(time.column, start), scores, holds)
@@ -80,7 +82,14 @@ class Validator:
 
 def estimate_notes(folded: AnyScores | None, later: LaterPeriod | None) -> list[str]:
     notes = []
-    if folded and not beats_chance(folded):
+    if folded and not beats_chance(folded) and (raised := raised_classes(folded)):
+        name = max(raised, key=raised.__getitem__)
+        notes.append(
+            f"The rules show a raised risk, but seldom a likely outcome. On unseen rows, "
+            f"{shown(name)} is {raised[name]:.1f} times as common where its rules fire. Act on "
+            "the rules that fire, or on the probability, rather than on the outcome."
+        )
+    elif folded and not beats_chance(folded):
         notes.append(
             f"Warning: in cross-validation the rules do no better than chance: {figures(folded)}."
         )
@@ -103,6 +112,22 @@ def beats_chance(scores: AnyScores) -> bool:
     variance = chance + chance**2 - float((true * answered) @ (true + answered))
     margin = _Z_ONE_SIDED_95 * math.sqrt(max(variance, 0) / scores.rows)
     return scores.accuracy - chance > margin + 1e-12
+
+
+def raised_classes(scores: AnyScores) -> dict[str, float]:
+    """The lift of each minority class that is significantly commoner where its rules fire."""
+    if isinstance(scores, NumericScores):
+        return {}
+    # It takes half a second to import, and few jobs get here.
+    from scipy.stats import hypergeom
+
+    return {
+        name: table.lift
+        for name, table in scores.by_rules.items()
+        if 2 * (own := table.tp + table.fn) < scores.rows
+        and hypergeom.sf(table.tp - 1, scores.rows, own, table.tp + table.fp)
+        < 0.05 / (len(scores.classes) - 1)
+    }
 
 
 def _falls_short(later: AnyScores, expected: AnyScores) -> bool:

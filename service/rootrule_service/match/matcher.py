@@ -51,6 +51,8 @@ class Verdict:
     fired: list[int]
     """Positions among the rule set's rules."""
     notes: list[str]
+    has_unseen: bool
+    """Whether a field is unseen, unusable or out of range, rather than missing."""
 
 
 class Matcher:
@@ -104,6 +106,7 @@ class Matcher:
             None if self.classes else chances[0],
             answers.fired[: answers.fired_starts[1]].tolist(),
             notes if self.fields else [NO_RULES],
+            bool(notes) and len(notes) > sum(reading != reading for reading in readings),
         )
 
     def read(self, table: RawTable) -> list[Floats]:

@@ -119,6 +119,7 @@ class _ClassTally(Tally):
         self.truth[self.known] = np.array(codes)[truth.values - 1]
         self._classes = target.values + new
         self._confusion = np.zeros(len(self._classes) ** 2, np.int64)
+        self._flagged = np.zeros((len(self._classes), 2), np.int64)
         self._forecasts: list[Floats] = []
         self._spreads: list[tuple[Ints, Floats]] = []
 
@@ -139,7 +140,8 @@ class _ClassTally(Tally):
 
     @property
     def scores(self) -> Scores:
-        return Scores(self._classes, self._confusion.tolist(), *self._unmatched())
+        (default, incomplete), flagged = self._unmatched(), self._flagged.ravel().tolist()
+        return Scores(self._classes, self._confusion.tolist(), default, incomplete, flagged)
 
     def evaluate(self, matcher: Matcher, progress: Progress) -> Evaluation:
         rules = matcher.rule_set.class_rules
@@ -153,9 +155,13 @@ class _ClassTally(Tally):
 
     def _count(self, rows: Ints, answers: Answers, matcher: Matcher) -> None:
         np.add.at(self._confusion, self.truth[rows] * len(self._classes) + answers.outcome, 1)
-        fired_on, fired = answers.firings(rows)
-        self.misses[rows] = 1
-        self.misses[fired_on[matcher.labels[fired] == self.truth[fired_on]]] = 0
+        flags, places = np.zeros((len(rows), len(self._classes)), np.bool_), np.arange(len(rows))
+        fired_on, fired = answers.firings(places)
+        flags[fired_on, matcher.labels[fired]] = True
+        found = flags[places, self.truth[rows]]
+        hits = np.bincount(self.truth[rows][found], minlength=len(self._classes))
+        self._flagged += np.column_stack([hits, np.count_nonzero(flags, axis=0) - hits])
+        self.misses[rows] = ~found
         known = np.flatnonzero(self.truth[rows] < answers.probabilities.shape[1])
         labels = self.truth[rows][known]
         if matcher.rule_set.combiner is not Combiner.ADDITIVE:

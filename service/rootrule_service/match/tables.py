@@ -15,7 +15,8 @@ from rootrule_service.match.notes import NO_RULES, field_note
 _MOST_NOTES = 10
 
 
-def diagnose_table(matcher: Matcher, table: pa.Table) -> pa.Table:
+def diagnose_table(matcher: Matcher, table: pa.Table) -> tuple[pa.Table, int]:
+    """Also counts the rows with an unseen, unusable or out-of-range value."""
     raw = RawTable(table)
     readings = matcher.read(raw)
     status, outcome, rule = (np.empty(raw.rows, np.int32) for _ in range(3))
@@ -28,7 +29,10 @@ def diagnose_table(matcher: Matcher, table: pa.Table) -> pa.Table:
     deciding = np.flatnonzero(np.bincount(rule + 1)[1:])
     rules = [matcher.rule_set.rules[position] for position in deciding]
     rule_codes = np.where(rule < 0, 0, np.searchsorted(deciding, rule) + 1).astype(np.int32)
-    return pa.table(
+    unseen = np.zeros(raw.rows, np.bool_)
+    for values, limits in zip(readings, matcher.axes.limits, strict=True):
+        unseen |= ~(is_trusted(values, *limits) | np.isnan(values))
+    diagnosed = pa.table(
         {
             "status": _labelled(status, [each.value for each in STATUSES]),
             "outcome": _labelled(outcome, matcher.classes) if matcher.classes else probability,
@@ -39,6 +43,7 @@ def diagnose_table(matcher: Matcher, table: pa.Table) -> pa.Table:
             "ref": _labelled(np.zeros(raw.rows, np.int32), [matcher.rule_set.ref]),
         }
     )
+    return diagnosed, int(np.count_nonzero(unseen))
 
 
 def _labelled(codes: Indices, texts: list[str]) -> pa.Array:

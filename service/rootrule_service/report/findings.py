@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
-from rootrule.errors import counted
+from rootrule.errors import counted, shown
 from rootrule.evaluation import AnyScores, Scores
 from rootrule.rule_set import RuleSet
 from rootrule.rules import AnyRule, Rule, outcome_text, percent, plain
@@ -29,7 +29,7 @@ def verdicts(rule_set: RuleSet, summary: Summary | None) -> Iterator[str]:
     if summary and summary.unexplained:
         missed = sum(each.missed for each in summary.unexplained)
         rows = sum(each.rows for each in summary.unexplained)
-        yield f"For {missed:,} of {counted(rows, 'failure')}, no rule gives an explanation."
+        yield f"The rules explain {rows - missed:,} of {counted(rows, 'failure')}."
 
 
 def leading_rules(rule_set: RuleSet) -> list[tuple[AnyRule, str]]:
@@ -71,7 +71,7 @@ def _performance(scores: AnyScores) -> str:
         return (
             f"the rules are right {scores.accuracy:.1%} of the time, where always answering the "
             f"commonest class gives {scores.base_rate:.1%}. They find {percent(recall)} of "
-            f"{plain(hardest)}, their hardest class"
+            f"the rows of {shown(hardest)}, their hardest class"
         )
     return (
         f"the rules miss by {scores.rmse:.4g} (root mean square), where always answering the mean "

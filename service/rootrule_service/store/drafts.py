@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rootrule.errors import LimitExceeded
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import summary_pb2
 from rootrule.wire import rule_sets
 from rootrule.wire.messages import from_message, to_message
 from rootrule_service.data.summary import Summary
+
+MOST_RULES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,16 @@ class Draft:
     @classmethod
     def of(cls, rule_set: RuleSet, summary: Summary | None = None) -> "Draft":
         assert rule_set.provenance is not None
+        if len(rule_set.rules) > MOST_RULES:
+            raise LimitExceeded(
+                f"The result has {len(rule_set.rules):,} rules, and a version holds up to "
+                f"{MOST_RULES:,}. Set max_depth or min_leaf."
+            )
         estimate = rule_set.cross_validation
         figures = {
             "method": rule_set.provenance.options.method,
-            "target": rule_set.schema.target.name,
+            # PostgreSQL's text cannot hold a NUL.
+            "target": rule_set.schema.target.name.replace("\0", ""),
             "rule_count": len(rule_set.rules),
             **{key: getattr(estimate, key, None) for key in ("accuracy", "base_rate", "r_squared")},
         }

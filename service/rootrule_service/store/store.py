@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -35,6 +36,7 @@ class Request:
     digest: str
     """Of what was asked, to tell a repeat from the reuse of an id."""
     author: str
+    may_promote: bool
 
     def check_repeats(self, first_digest: str) -> None:
         if first_digest != self.digest:
@@ -51,9 +53,44 @@ class Fulfilled:
     time: datetime
 
 
+@dataclass(frozen=True)
+class Move:
+    """A request to move an alias."""
+
+    alias: str
+    author: str
+    if_version: int | None = None
+    """What the alias must name now, with 0 for nothing."""
+
+    def check(self, info: NameInfo) -> None:
+        live = info.aliases.get(refs.check_alias(self.alias), 0)
+        if self.if_version not in (None, live):
+            now = f"is version {live}" if live else "names no version"
+            raise Refused(
+                f"{info.name}@{self.alias} {now}, where {self.if_version or 'none'} was expected. "
+                "Someone has moved it: look at its history, and decide again."
+            )
+
+
+@dataclass(frozen=True)
+class Listing:
+    """All that a diagnosis service needs to know of the store."""
+
+    names: dict[str, NameInfo]
+    checksums: dict[Ref, str]
+    """Empty for a version that is not there."""
+
+    @cached_property
+    def aliased(self) -> dict[Ref, str]:
+        """The versions that an alias names, with their checksums."""
+        named = (Ref(name, at) for name in self.names for at in self.names[name].aliases.values())
+        return {ref: self.checksums.get(ref, "") for ref in named}
+
+
 class Store:
     def __init__(self, location: str) -> None:
         self._database = Database(location)
+        self.place = self._database.place
         self.listeners: list[Callable[[], None]] = []
         """Called after each write by this process. Other processes poll `revision`."""
 
@@ -105,11 +142,16 @@ class Store:
             raise Corrupt(f"The summary of {exact} fails its checksum. Restore the store.")
         return summary_from(row.payload) if row else None
 
-    def checksums(self, wanted: Iterable[Ref]) -> dict[Ref, str | None]:
-        """None for a version that is not there."""
+    def listing(self, also: Iterable[Ref]) -> Listing:
+        """With the checksums of the aliased versions, and of `also`."""
+        columns = versions.c["name", "version", "checksum"]
         with self._database.reading() as db:
-            query = sa.select(versions.c.checksum)
-            return {exact: db.scalar(query.where(_is_version(exact))) for exact in wanted}
+            rows = db.execute(sa.select(*columns).select_from(aliases.join(versions)))
+            checksums = {Ref(row.name, row.version): row.checksum for row in rows}
+            for exact in set(also) - checksums.keys():
+                query = sa.select(versions.c.checksum).where(_is_version(exact))
+                checksums[exact] = db.scalar(query) or ""
+            return Listing({info.name: info for info in _name_infos(db)}, checksums)
 
     def history(self, name: str) -> list[Event]:
         with self._database.reading() as db:
@@ -121,7 +163,7 @@ class Store:
             return _fulfilled(db, request_id)
 
     def add(self, name: str, draft: Draft, request: Request) -> Ref:
-        """Stores the next version of a name. Only a name's first version goes live by itself."""
+        """Stores the next version of a name. A first one goes live if its author may promote."""
         row = {
             "name": refs.check_name(name),
             "author": request.author,
@@ -147,14 +189,14 @@ class Store:
                     summaries.insert().values(**_sealed(draft.summary), name=name, version=version)
                 )
             _record(db, Event(name, now, request.author, Action.CREATE, version=version))
-            if version == 1:
+            if version == 1 and request.may_promote:
                 _record(db, Event(name, now, request.author, Action.PROMOTE, PRODUCTION, version))
         return Ref(name, version)
 
-    def promote(self, ref: Ref, alias: str, force: bool, author: str) -> Event:
-        refs.check_alias(alias)
+    def promote(self, ref: Ref, move: Move, force: bool) -> Event:
+        alias, author = move.alias, move.author
         with self._writing() as db:
-            info = _name_info(db, ref.name)
+            move.check(info := _name_info(db, ref.name))
             version, live = ref.version_in(info), info.aliases.get(alias)
             past = _events(db, ref.name)
             if version == live:
@@ -173,9 +215,11 @@ class Store:
             now = datetime.now(UTC)
             return _record(db, Event(ref.name, now, author, Action.PROMOTE, alias, version, live))
 
-    def rollback(self, name: str, alias: str, author: str) -> Event:
+    def rollback(self, name: str, move: Move) -> Event:
+        alias, author = move.alias, move.author
         with self._writing() as db:
-            live = Ref(name, refs.check_alias(alias)).version_in(_name_info(db, name))
+            move.check(info := _name_info(db, name))
+            live = Ref(name, alias).version_in(info)
             served = history.promoted_versions(_events(db, name), alias)
             if len(served) < 2:
                 raise Refused(
@@ -208,9 +252,10 @@ def _sealed(payload: bytes) -> dict[str, Any]:
 
 
 def _name_infos(db: sa.Connection, only: str | None = None) -> list[NameInfo]:
-    def rows(table: sa.Table) -> sa.Result[*tuple[Any, ...]]:
+    def rows(table: sa.Table) -> list[sa.Row[*tuple[Any, ...]]]:
         chosen = sa.true() if only is None else table.c.name == only
-        return db.execute(table.select().where(chosen).order_by(*table.primary_key))
+        # Sorted here, since each database has its own order of text.
+        return sorted(db.execute(table.select().where(chosen)), key=tuple)
 
     named: dict[str, dict[str, int]] = defaultdict(dict)
     for row in rows(aliases):

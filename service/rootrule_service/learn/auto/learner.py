@@ -79,6 +79,7 @@ def _search(
     if data.numbers is not None:
         chosen = tidier.for_the_few(chosen)
     elif len(data.classes) == 2:
+        chosen = tidier.pruned(chosen, selector.cost)
         chosen = chosen if normal is None else tidier.for_the_fault(chosen, normal, most)
-        chosen = tidier.joined(chosen, length)
+        chosen = tidier.pruned(tidier.joined(chosen, length), selector.cost)
     return {clause: selector.pool.origins[clause] for clause in chosen.clauses}, stance

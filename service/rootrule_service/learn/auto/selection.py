@@ -30,6 +30,7 @@ class Selector:
         least: float,
     ) -> None:
         self.pool = Pool(refiner, origins)
+        self.cost = refiner.cost
         self._refiner, self._sample = refiner, refiner.sample
         self._target, self._least = target, least
         self._waits = np.zeros(len(self._target.directions))

@@ -1,12 +1,13 @@
 """Rewrites chosen rules so that they read better, where that costs next to nothing."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
 from rootrule_service.learn.auto.chosen import Chosen
-from rootrule_service.learn.auto.clauses import Clause, Sample, clause_of, columns_of
+from rootrule_service.learn.auto.clauses import Clause, Sample, Test, clause_of, columns_of
 from rootrule_service.learn.auto.weights import fit
 
 _KEPT_WHEN_SPLIT = 0.85
@@ -20,13 +21,23 @@ class Tidier:
     def __init__(self, sample: Sample, origins: dict[Clause, str]) -> None:
         self._sample, self._origins = sample, origins
 
-    def joined(self, chosen: Chosen, max_conditions: int) -> Chosen:
-        """Of two classes, turns "A → bad" and "B → bad" into one rule, where it takes both.
+    def pruned(self, chosen: Chosen, cost: Callable[[Clause], float]) -> Chosen:
+        """Drops the rules that pay only by sharing another's ridge, as a wider copy of it does."""
+        loose = self._loosened(chosen)
+        while len(loose.clauses) > 1:
+            rivals = [loose.without(at) for at in range(len(loose.clauses))]
+            savings = [
+                rival.fit.data_loss - loose.fit.data_loss - cost(clause)
+                for rival, clause in zip(rivals, loose.clauses, strict=True)
+            ]
+            if min(savings) > _SLIGHT_LOSS:
+                break
+            loose = rivals[int(np.round(savings, 3).argmin())]
+        return replace(loose, fit=fit(loose.covers, chosen.fit.target))
 
-        The ridge prefers two mild weights to one large one, so they are compared without it.
-        """
-        target = replace(chosen.fit.target, ridge=_SLIGHT_RIDGE * self._sample.unit)
-        loose = replace(chosen, fit=fit(chosen.covers, target, chosen.fit.weights))
+    def joined(self, chosen: Chosen, max_conditions: int) -> Chosen:
+        """Of two classes, turns "A → bad" and "B → bad" into one rule, where it takes both."""
+        loose, target = self._loosened(chosen), chosen.fit.target
         outcomes = {clause: chosen.outcome(at) for at, clause in enumerate(chosen.clauses)}
         for weak, other in permutations(chosen.clauses, 2):
             both, label = clause_of(*weak, *other), outcomes[weak]
@@ -46,13 +57,18 @@ class Tidier:
         for clause in list(chosen.clauses):
             at = chosen.clauses.index(clause)
             opposites: list[Clause] = [(t,) for t in map(self._sample.opposite, clause) if t]
-            if chosen.outcome(at) != normal or len({*chosen.clauses, *opposites}) > most + 1:
+            if chosen.outcome(at) != normal:
                 continue
-            smaller, split = chosen.without(at), self._replaced(chosen, [clause], opposites)
-            holds = all(split.outcome(at) is not None for at in range(len(split.clauses)))
-            saved = [smaller.fit.data_loss - each.fit.data_loss for each in (split, chosen)]
-            if holds and saved[0] >= _KEPT_WHEN_SPLIT * saved[1]:
-                chosen = split
+            gaps: list[Clause] = [(Test(test.column),) for test in clause if test.is_threshold]
+            gaps = [gap for gap in gaps if self._sample.cover(gap).any()]
+            without = chosen.without(at).fit.data_loss
+            needed = without - _KEPT_WHEN_SPLIT * (without - chosen.fit.data_loss)
+            for parts in [opposites, opposites + gaps][: 1 + bool(gaps)]:
+                split = self._replaced(chosen, [clause], parts)
+                holds = all(split.outcome(at) is not None for at in range(len(split.clauses)))
+                if holds and split.fit.data_loss <= needed and len(split.clauses) <= most:
+                    chosen = split
+                    break
         return chosen
 
     def for_the_few(self, chosen: Chosen) -> Chosen:
@@ -62,6 +78,11 @@ class Tidier:
             if test and rows.mean() > 0.5 and (self._sample.passes(test) != rows).all():
                 chosen = self._replaced(chosen, [clause], [(test,)])
         return chosen
+
+    def _loosened(self, chosen: Chosen) -> Chosen:
+        """The ridge prefers two mild weights to one large one, so rules are compared without it."""
+        target = replace(chosen.fit.target, ridge=_SLIGHT_RIDGE * self._sample.unit)
+        return replace(chosen, fit=fit(chosen.covers, target, chosen.fit.weights))
 
     def _replaced(self, chosen: Chosen, old: list[Clause], new: list[Clause]) -> Chosen:
         for clause in old:

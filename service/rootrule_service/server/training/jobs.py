@@ -1,28 +1,34 @@
-"""Runs the training service's work on threads, with progress and cancel.
+"""Queues the training service's work, with progress and cancel.
 
 Jobs live in memory. The one lasting result, a version, keeps its job's id in the store, so a
 crash leaves no job half-done: it either stored its version or can be asked for again.
 """
 
+import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+
 from rootrule.errors import Cancelled, LimitExceeded
 from rootrule.v1 import training_pb2 as pb
 from rootrule_service.progress import Progress
-from rootrule_service.server.rpc import as_error
+from rootrule_service.server.failures import as_error
+from rootrule_service.server.metrics import Metrics
 
 Task = Callable[[Progress], dict[str, Any]]
 """Returns the result, as fields of the Job message."""
 
-_WORKERS = 2
 _MOST_UNFINISHED = 64
 _MOST_FINISHED = 256
 _MOST_KEPT_BYTES = 1 << 28
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -74,8 +80,12 @@ class Job:
 
 
 class Jobs:
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(_WORKERS, thread_name_prefix="rootrule-job")
+    def __init__(self, at_once: int, metrics: Metrics) -> None:
+        self._ended = metrics.counter("jobs_ended", "Jobs that ended.", "code")
+        for code in ("OK", "INTERNAL", "RESOURCE_EXHAUSTED", "UNAVAILABLE"):
+            self._ended(code)
+        metrics.watch(self._metrics)
+        self._pool = ThreadPoolExecutor(at_once, thread_name_prefix="rootrule-job")
         self._lock = threading.Lock()
         self._jobs: dict[str, Job] = {}
         self._runs: dict[str, Future[dict[str, Any]]] = {}
@@ -126,3 +136,16 @@ class Jobs:
             job.fail(failure)
         else:
             job.succeed(run.result())
+        ended = job.message()
+        code = ended.failure.code or "OK"
+        self._ended(code).inc()
+        fields = {"job": job.id, "code": code, "ref": ended.ref}
+        _log.info("The job to %s ended: %s.", job.title, code, extra=fields)
+
+    def _metrics(self) -> Iterator[Metric]:
+        with self._lock:
+            running = [run.running() for run in self._runs.values()]
+        jobs = GaugeMetricFamily("rootrule_jobs", "Unfinished jobs.", labels=["state"])
+        jobs.add_metric(["running"], running.count(True))
+        jobs.add_metric(["queued"], running.count(False))
+        yield jobs

@@ -13,14 +13,17 @@ MOST_FIRED_RULES = 100
 
 
 class Served:
-    def __init__(self, rule_set: RuleSet) -> None:
-        self.rule_set = rule_set
+    def __init__(self, rule_set: RuleSet, checksum: str, size: int) -> None:
+        """`checksum` and `size` are those of the stored bytes."""
+        self.rule_set, self.checksum, self.size = rule_set, checksum, size
+        self.name = rule_set.ref.partition("@")[0]
         self.matcher = Matcher(rule_set)
         self._fired_rule = cache(lambda position: fired_rule_message(rule_set.rules[position]))
         # Loads or compiles the kernel here, rather than in a caller's time.
         self.matcher.diagnose({})
 
-    def answer(self, request: pb.DiagnoseRequest) -> pb.DiagnoseResponse:
+    def answer(self, request: pb.DiagnoseRequest) -> tuple[pb.DiagnoseResponse, bool]:
+        """Also tells whether the record has a value unlike those of training."""
         fields = request.record.fields
         verdict = self.matcher.diagnose({name: _cell(fields[name]) for name in fields})
         outcome, probability = verdict.candidates[0] if verdict.candidates else ("", 0)
@@ -37,7 +40,7 @@ class Served:
         )
         for outcome, probability in verdict.candidates:
             response.candidates.add(outcome=outcome, probability=probability)
-        return response
+        return response, verdict.has_unseen
 
 
 def _cell(value: Value) -> object:

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 from rootrule.errors import InvalidInput, NotFound, shown
 from rootrule.v1 import training_pb2 as pb
 from rootrule_service.progress import Progress
-from rootrule_service.server.jobs import Job, Jobs
-from rootrule_service.server.rpc import Context, author
-from rootrule_service.server.work import Findings, Work
+from rootrule_service.server.access import Caller, Role
+from rootrule_service.server.training.jobs import Job, Jobs
+from rootrule_service.server.training.work import Findings, Result, Work
 from rootrule_service.store.drafts import Draft
 from rootrule_service.store.refs import check_name
 from rootrule_service.store.store import Request, Store
@@ -26,7 +26,8 @@ class Header(Protocol):
 
 
 class Desk:
-    def __init__(self, store: Store, jobs: Jobs) -> None:
+    def __init__(self, store: Store, jobs: Jobs, run: Callable[[Work, Progress], Result]) -> None:
+        self._run = run
         self.jobs = jobs
         self._store = store
 
@@ -40,14 +41,15 @@ class Desk:
         header: Header,
         asked: bytes,
         receive: Callable[[], Awaitable[Work]],
-        context: Context,
+        caller: Caller,
     ) -> pb.Job:
         """`receive` reads the rest of the upload, which a repeated request is spared."""
         name, id = check_name(header.name), header.request_id or str(uuid.uuid4())
         if len(id) > _LONGEST_REQUEST_ID or not id.isprintable():
             raise InvalidInput(f"A request id is up to {_LONGEST_REQUEST_ID} printable characters.")
         digest = hashlib.sha256(f"{verb} {name} ".encode() + asked).hexdigest()
-        request, job = Request(id, digest, author(context)), await self._find(id)
+        request = Request(id, digest, caller.name, may_promote=caller.role is Role.ADMIN)
+        job = await self._find(id)
         if not job or job.has_failed:
             task = partial(self._learn_and_store, name, request, await receive())
             job = self.jobs.start(Job(id, f"{verb} {name}", digest), task)
@@ -65,13 +67,13 @@ class Desk:
     async def _find(self, id: str) -> Job | None:
         if job := self.jobs.find(id):
             return job
-        if stored := await asyncio.to_thread(self._store.fulfilled, id):
+        if id.isprintable() and (stored := await asyncio.to_thread(self._store.fulfilled, id)):
             job = Job(id, f"store {stored.ref}", stored.digest, stored.time)
             job.succeed({"ref": str(stored.ref)})
         return job
 
     def _study(self, job: Job, work: Work, progress: Progress) -> dict[str, Any]:
-        result = work(progress)
+        result = self._run(work, progress)
         if not isinstance(result, Findings):
             return {"evaluation": result}
         job.chunks = result.chunks
@@ -80,7 +82,7 @@ class Desk:
     def _learn_and_store(
         self, name: str, request: Request, work: Work, progress: Progress
     ) -> dict[str, Any]:
-        draft = work(progress.part(0, 0.98))
+        draft = self._run(work, progress.part(0, 0.98))
         assert isinstance(draft, Draft)
         progress.part(0.98, 1, "Storing")
         return {"ref": str(self._store.add(name, draft, request))}

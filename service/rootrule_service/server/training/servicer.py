@@ -10,15 +10,15 @@ from rootrule.errors import InvalidInput, NotFound, shown
 from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import training_pb2 as pb
-from rootrule.v1 import training_pb2_grpc
 from rootrule.wire.messages import from_message
 from rootrule_service.learn.baskets.mining import check_mine_options
 from rootrule_service.learn.merging.merge import check_is_tree
 from rootrule_service.learn.methods import check_options
-from rootrule_service.server import work
-from rootrule_service.server.desk import Desk
-from rootrule_service.server.host import Service
-from rootrule_service.server.rpc import Context, read_chunks, read_header, read_parts, rpc
+from rootrule_service.server.access import Caller, Role
+from rootrule_service.server.handlers import Service
+from rootrule_service.server.training import work
+from rootrule_service.server.training.desk import Desk
+from rootrule_service.server.uploads import Uploads, read_header
 from rootrule_service.store.refs import Ref
 from rootrule_service.store.store import Store
 
@@ -26,20 +26,13 @@ _MOST_MERGED = 1000
 _WATCH_INTERVAL = 0.1
 
 
-def training_service(store: Store, desk: Desk) -> Service:
-    add = training_pb2_grpc.add_TrainingServiceServicer_to_server
-    name = pb.DESCRIPTOR.services_by_name["TrainingService"].full_name
-    return Service(name, partial(add, TrainingServicer(store, desk)))
+class TrainingServicer:
+    def __init__(self, store: Store, desk: Desk, uploads: Uploads) -> None:
+        self.service = Service(pb.DESCRIPTOR.services_by_name["TrainingService"], self, Role.TRAIN)
+        self._store, self._desk, self._uploads = store, desk, uploads
 
-
-class TrainingServicer(training_pb2_grpc.TrainingServiceServicer):
-    def __init__(self, store: Store, desk: Desk) -> None:
-        self._store = store
-        self._desk = desk
-
-    @rpc
     async def Train(
-        self, requests: AsyncIterator[pb.TrainRequest], context: Context
+        self, requests: AsyncIterator[pb.TrainRequest], caller: Caller
     ) -> pb.TrainResponse:
         header: pb.TrainHeader = await read_header(requests, "header")
         options = from_message(header.options, TrainOptions)
@@ -47,16 +40,15 @@ class TrainingServicer(training_pb2_grpc.TrainingServiceServicer):
         parent = await self._tree(options.merge_into) if options.merge_into else None
 
         async def receive() -> work.Work:
-            upload = await read_chunks(requests)
+            upload = await self._uploads.receive(requests, "chunk")
             return partial(work.train, upload, options, header.source[:255], parent)
 
         asked = header.options.SerializeToString(deterministic=True)
-        job = await self._desk.start_version("train", header, asked, receive, context)
+        job = await self._desk.start_version("train", header, asked, receive, caller)
         return pb.TrainResponse(job=job)
 
-    @rpc
     async def Merge(
-        self, requests: AsyncIterator[pb.MergeRequest], context: Context
+        self, requests: AsyncIterator[pb.MergeRequest], caller: Caller
     ) -> pb.MergeResponse:
         header: pb.MergeHeader = await read_header(requests, "header")
         if not 2 <= len(header.refs) <= _MOST_MERGED:
@@ -64,46 +56,41 @@ class TrainingServicer(training_pb2_grpc.TrainingServiceServicer):
         trees = [await self._tree(ref) for ref in header.refs]
 
         async def receive() -> work.Work:
-            return partial(work.merge, (await read_parts(requests))["chunk"], trees, header.vote)
+            return partial(work.merge, await self._uploads.receive(requests), trees, header.vote)
 
         asked = " ".join([header.vote, *sorted(header.refs)]).encode()
-        job = await self._desk.start_version("merge", header, asked, receive, context)
+        job = await self._desk.start_version("merge", header, asked, receive, caller)
         return pb.MergeResponse(job=job)
 
-    @rpc
     async def Evaluate(
-        self, requests: AsyncIterator[pb.EvaluateRequest], context: Context
+        self, requests: AsyncIterator[pb.EvaluateRequest], caller: Caller
     ) -> pb.EvaluateResponse:
         ref = Ref.parse(await read_header(requests, "rule_set"))
         rule_set = await asyncio.to_thread(self._store.get, ref)
-        scoring = partial(work.evaluate, await read_chunks(requests), rule_set)
+        scoring = partial(work.evaluate, await self._uploads.receive(requests, "chunk"), rule_set)
         return pb.EvaluateResponse(job=self._desk.start(f"evaluate {rule_set.ref}", scoring))
 
-    @rpc
     async def Profile(
-        self, requests: AsyncIterator[pb.ProfileRequest], context: Context
+        self, requests: AsyncIterator[pb.ProfileRequest], caller: Caller
     ) -> pb.ProfileResponse:
         return pb.ProfileResponse(job=await self._study("profile a table", work.describe, requests))
 
-    @rpc
     async def Screen(
-        self, requests: AsyncIterator[pb.ScreenRequest], context: Context
+        self, requests: AsyncIterator[pb.ScreenRequest], caller: Caller
     ) -> pb.ScreenResponse:
         return pb.ScreenResponse(job=await self._study("screen a table", work.screen, requests))
 
-    @rpc
     async def Mine(
-        self, requests: AsyncIterator[pb.MineRequest], context: Context
+        self, requests: AsyncIterator[pb.MineRequest], caller: Caller
     ) -> pb.MineResponse:
         options = from_message(await read_header(requests, "options"), MineOptions)
         check_mine_options(options)
-        parts = await read_parts(requests, "chunk")
-        mining = partial(work.mine, parts["chunk"], parts["owners_chunk"], options)
+        upload = await self._uploads.receive(requests, "chunk")
+        mining = partial(work.mine, upload, options)
         return pb.MineResponse(job=self._desk.start(f"mine {options.find}", mining))
 
-    @rpc
     async def GetFindings(
-        self, request: pb.GetFindingsRequest, context: Context
+        self, request: pb.GetFindingsRequest, caller: Caller
     ) -> AsyncIterator[pb.GetFindingsResponse]:
         job = await self._desk.require(request.id)
         if not job.chunks:
@@ -111,13 +98,11 @@ class TrainingServicer(training_pb2_grpc.TrainingServiceServicer):
         for chunk in job.chunks:
             yield pb.GetFindingsResponse(chunk=chunk)
 
-    @rpc
-    async def GetJob(self, request: pb.GetJobRequest, context: Context) -> pb.GetJobResponse:
+    async def GetJob(self, request: pb.GetJobRequest, caller: Caller) -> pb.GetJobResponse:
         return pb.GetJobResponse(job=(await self._desk.require(request.id)).message())
 
-    @rpc
     async def WatchJob(
-        self, request: pb.WatchJobRequest, context: Context
+        self, request: pb.WatchJobRequest, caller: Caller
     ) -> AsyncIterator[pb.WatchJobResponse]:
         job = await self._desk.require(request.id)
         ended = asyncio.wrap_future(job.ended)
@@ -131,18 +116,14 @@ class TrainingServicer(training_pb2_grpc.TrainingServiceServicer):
                 return
             await asyncio.wait([ended], timeout=_WATCH_INTERVAL)
 
-    @rpc
-    async def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> pb.ListJobsResponse:
+    async def ListJobs(self, request: pb.ListJobsRequest, caller: Caller) -> pb.ListJobsResponse:
         jobs = [job.message() for job in self._desk.jobs.newest_first()]
         for job in jobs:
             job.ClearField("evaluation")
             job.ClearField("findings")
         return pb.ListJobsResponse(jobs=jobs)
 
-    @rpc
-    async def CancelJob(
-        self, request: pb.CancelJobRequest, context: Context
-    ) -> pb.CancelJobResponse:
+    async def CancelJob(self, request: pb.CancelJobRequest, caller: Caller) -> pb.CancelJobResponse:
         job = await self._desk.require(request.id)
         self._desk.jobs.cancel(job)
         return pb.CancelJobResponse(job=job.message())
@@ -157,4 +138,6 @@ class TrainingServicer(training_pb2_grpc.TrainingServiceServicer):
     ) -> pb.Job:
         options = from_message(await read_header(requests, "options"), TrainOptions)
         check_options(options)
-        return self._desk.start(title, partial(study, await read_chunks(requests), options))
+        return self._desk.start(
+            title, partial(study, await self._uploads.receive(requests, "chunk"), options)
+        )

@@ -1,0 +1,85 @@
+groups:
+  - name: rootrule
+    rules:
+      - alert: RootruleDiagnosisDown
+        expr: >-
+          absent(rootrule_store_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No diagnosis service reports metrics."
+      - alert: RootruleCallsFailing
+        expr: >-
+          sum by (job, method) (rate(rootrule_calls_total{code=~"INTERNAL|UNAVAILABLE|DATA_LOSS"}[5m]))
+          / sum by (job, method) (rate(rootrule_calls_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 1% of {{ $labels.method }} calls fail. The log has the cause."
+      - alert: RootruleOverloaded
+        expr: >-
+          sum by (job) (rate(rootrule_calls_total{code="RESOURCE_EXHAUSTED", method=~"Diagnose|POST.*"}[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Diagnoses are being shed. Add replicas."
+      - alert: RootruleSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (job, le) (rate(rootrule_call_seconds_bucket{method=~"Diagnose|POST.*"}[5m]))) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One diagnosis in a hundred takes over 100 ms."
+      - alert: RootruleStoreAway
+        expr: >-
+          rootrule_store_sync_age_seconds > 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the store, and serves what it last had."
+      - alert: RootruleVersionNotLoaded
+        expr: >-
+          rootrule_alias_behind == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }}@{{ $labels.alias }} cannot be loaded. Roll it back, or restore the store."
+      - alert: RootruleCacheUnwritable
+        expr: >-
+          rootrule_cache_writable == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not restart without the store."
+      - alert: RootruleUnseenValues
+        expr: >-
+          sum by (name) (increase(rootrule_unseen_records_total[1h]))
+          / (sum by (name) (increase(rootrule_answers_total[1h])) > 50) > 0.05
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the records for {{ $labels.name }} have values that training never saw. Retrain."
+      - alert: RootruleFewerMatches
+        expr: >-
+          sum by (name) (increase(rootrule_answers_total{status="DEFAULT"}[6h]))
+          / (sum by (name) (increase(rootrule_answers_total[6h])) > 200)
+          - sum by (name) (increase(rootrule_answers_total{status="DEFAULT"}[7d]))
+          / sum by (name) (increase(rootrule_answers_total[7d])) > 0.2
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Far more records for {{ $labels.name }} meet no rule than is usual. The process may have changed."
+      - alert: RootruleJobsFailing
+        expr: >-
+          increase(rootrule_jobs_ended_total{code=~"INTERNAL|RESOURCE_EXHAUSTED|UNAVAILABLE"}[1h]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job ended with {{ $labels.code }}."
+      - alert: RootruleDecisionsDropped
+        expr: >-
+          increase(rootrule_decision_log_dropped_total[10m]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is leaving lines out of the decision log."

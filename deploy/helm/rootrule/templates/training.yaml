@@ -1,0 +1,39 @@
+{{- $this := list . "training" }}
+{{- $own := .Values.training }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "rootrule.metadata" $this | nindent 2 }}
+spec:
+  # A job is known only to the pod that runs it.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- include "rootrule.selector" $this | nindent 6 }}
+  template:
+    metadata: {{- include "rootrule.serverMetadata" $this | nindent 6 }}
+    spec:
+      {{- include "rootrule.pod" . | nindent 6 }}
+      containers:
+        - name: training
+          args:
+            - serve
+            - training
+            - --jobs={{ int $own.jobs }}
+            - --job-memory-mb={{ int $own.jobMemoryMb }}
+            - --job-seconds={{ int $own.jobSeconds }}
+            - --max-upload-mb={{ int $own.maxUploadMb }}
+            {{- include "rootrule.serverArgs" . | nindent 12 }}
+          ports:
+            - {name: grpc, containerPort: 50051}
+            - {name: metrics, containerPort: 9090}
+          resources: {{ toJson $own.resources }}
+          {{- include "rootrule.server" . | nindent 10 }}
+      volumes: {{- include "rootrule.serverVolumes" . | nindent 8 }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "rootrule.metadata" $this | nindent 2 }}
+spec:
+  selector: {{- include "rootrule.selector" $this | nindent 4 }}
+  ports:
+    - {name: grpc, port: 50051, targetPort: grpc}

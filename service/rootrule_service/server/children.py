@@ -1,0 +1,46 @@
+"""A process of the server's own, which never outlives it."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+from rootrule_service.server.logs import set_up_logs
+
+Pipe = Connection  # Its messages are pickled, and are only ever ours.
+
+# Forking is unsafe once gRPC has started its threads.
+_SPAWN = multiprocessing.get_context("spawn")
+
+
+class Child:
+    def __init__(self, main: Callable[[Pipe], None], json_logs: bool) -> None:
+        self.pipe, far_end = _SPAWN.Pipe()
+        self.process = _SPAWN.Process(target=_run, args=(main, far_end, json_logs), daemon=True)
+        self.process.start()
+        far_end.close()
+
+    def end(self, grace: float = 0) -> None:
+        """The child sees its pipe close, and has `grace` seconds to act on it."""
+        self.pipe.close()
+        self.process.join(grace)
+        self.process.kill()
+        self.process.join()
+
+
+def _run(main: Callable[[Pipe], Any], pipe: Pipe, json_logs: bool) -> None:
+    # Ctrl-C and systemd signal the whole group, but it is for the parent to say when to stop.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    set_up_logs(json_logs)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    main(pipe)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

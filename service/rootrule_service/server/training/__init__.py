@@ -1,0 +1,1 @@
+"""The training role: its jobs, and the store's calls."""

@@ -1,0 +1,84 @@
+"""What a diagnosis service does when its store fails it."""
+
+import pytest
+
+import rootrule
+from tests.plant.conftest import stock
+from tests.postgres import tamper
+from tests.processes import Server, eventually, http
+
+ON_A = {"tool": "A", "heat": 20}
+
+
+def answer(rr, ref="lots"):
+    found = rr.diagnose(ref, ON_A)
+    return found.ref, found.stale
+
+
+def test_the_last_good_version_is_served_while_the_store_is_down(postgres, tmp_path):
+    store = stock(postgres.new_database(), "BAC")
+    newcomer = Server("diagnosis", store, cache=tmp_path / "empty")
+    with Server("diagnosis", store) as server, rootrule.connect(server.address) as rr:
+        assert (answer(rr), answer(rr, "lots@2")) == (("lots@1", False), ("lots@2", False))
+        postgres.stop()
+        try:
+            eventually(lambda: answer(rr) == ("lots@1", True))
+            server.stop()
+            server.start()
+            assert (answer(rr), answer(rr, "lots@2")) == (("lots@1", True), ("lots@2", False))
+            assert rr.diagnose_table("lots", [ON_A]).stale.all()
+            assert http(f"http://{server.addresses['http']}/v1/rule-sets/lots")[2]["Rootrule-Stale"]
+            assert (server.metric("store_up"), server.metric("store_sync_age_seconds") > 0.5) == (
+                0,
+                1,
+            )
+            with pytest.raises(rootrule.Unavailable, match="store is not answering"):
+                answer(rr, "lots@3")
+            newcomer.start(wait=False)
+            eventually(lambda: "Waiting for the store" in newcomer.log, 120)
+            assert newcomer.probe("readyz") == 503
+        finally:
+            postgres.start()
+        eventually(lambda: answer(rr) == ("lots@1", False))
+        eventually(lambda: newcomer.probe("readyz") == 200)
+        newcomer.stop()
+
+
+def test_a_corrupt_version_is_passed_over_even_after_a_restart(stocked):
+    with Server("diagnosis", stocked) as server, rootrule.connect(server.address) as rr:
+        tamper(
+            stocked,
+            "UPDATE versions SET checksum = 'x' || checksum WHERE version = 2",
+            "UPDATE aliases SET version = 2",
+            "UPDATE state SET revision = 7",
+        )
+        eventually(lambda: answer(rr) == ("lots@1", True))
+        server.stop()
+        server.start()
+        assert answer(rr) == ("lots@1", True)
+        assert (server.metric("alias_behind"), server.metric("live_version")) == (1, 1)
+        tamper(
+            stocked,
+            "UPDATE versions SET checksum = substr(checksum, 2) WHERE version = 2",
+            "UPDATE state SET revision = 8",
+        )
+        eventually(lambda: answer(rr) == ("lots@2", False))
+
+
+def test_it_serves_without_a_cache_and_holds_few_versions(tmp_path):
+    store = stock(str(tmp_path), "AB" * 25)
+    cache = tmp_path / "rootrule.db" / "no folder"
+    with Server("diagnosis", store, cache=cache) as server, rootrule.connect(server.address) as rr:
+        outcomes = [rr.diagnose(f"lots@{version}", ON_A).outcome for version in range(1, 51)]
+        assert outcomes == ["bad", "good"] * 25
+        assert (server.metric("loaded_versions"), server.metric("cache_writable")) == (33, 0)
+
+
+def test_it_drains_on_sigterm(stocked):
+    with Server("diagnosis", stocked, drain_seconds=3) as server:
+        with rootrule.connect(server.address) as rr:
+            answer(rr)
+            server.process.terminate()
+            eventually(lambda: server.probe("readyz") == 503)
+            assert answer(rr) == ("lots@1", False)
+        assert server.process.wait(30) == 0

@@ -1,0 +1,150 @@
+import socket
+import ssl
+
+import grpc
+import pytest
+import trustme
+from grpc_reflection.v1alpha import reflection_pb2
+
+import rootrule
+from rootrule.settings import ServerSettings
+from rootrule.v1 import diagnosis_pb2, store_pb2, training_pb2
+from rootrule_service.server.access import Access
+from rootrule_service.server.diagnosis.http import api_app
+from rootrule_service.server.metrics import Metrics
+from tests.plant.conftest import stock
+from tests.processes import Server, http, run
+from tests.tables import tool_faults
+
+ROLES = ["diagnose", "train", "admin"]
+TOKENS = {role: f"{role}-0123456789abcdef" for role in ROLES}
+ASKED = {"rule_set": "lots", "record": {"tool": "A", "heat": 20}}
+METHODS = [
+    method
+    for module in (training_pb2, store_pb2, diagnosis_pb2, reflection_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guarded")
+    lines = [f"the {role}r {role} {token}\r\n" for role, token in TOKENS.items()]
+    (folder / "tokens").write_text("".join(["# Who may call\n", *lines]))
+    with Server(None, stock(str(folder)), tokens_file=folder / "tokens") as server:
+        yield server
+        assert "0123456789" not in server.log
+
+
+def status_of(address, method, token):
+    path = f"/{method.containing_service.full_name}/{method.name}"
+    metadata = [("authorization", f"Bearer {token}")] if token else []
+    with grpc.insecure_channel(address) as channel:
+        return channel.stream_stream(path)(iter([b"\xff"]), 30, metadata).code().name
+
+
+def needed_role(method):
+    if method.name in ("MoveAlias", "RollBack", "Retire"):
+        return "admin"
+    is_training = method.containing_service.name in ("TrainingService", "RuleStoreService")
+    return "train" if is_training else "diagnose"
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
+def test_every_rpc_checks_the_token_and_its_role(rr, server, method):
+    least = ROLES.index(needed_role(method))
+    for address in [server.address, *[server.addresses["diagnosis"]] * (least == 0)]:
+        refusals = [status_of(address, method, token) for token in (None, "guess")]
+        assert refusals == ["UNAUTHENTICATED"] * 2
+        statuses = [status_of(address, method, token) for token in TOKENS.values()]
+        assert statuses == ["PERMISSION_DENIED"] * least + ["INVALID_ARGUMENT"] * (3 - least)
+    assert status_of(rr.address, method, "guess") == "UNAUTHENTICATED"
+
+
+def test_every_route_checks_the_token(server):
+    routes = api_app(None, Access(ServerSettings("")), Metrics()).router.routes()
+    assert len(routes) == 2
+    for route in routes:
+        url = f"http://{server.addresses['http']}{route.resource.canonical.format(ref='lots')}"
+        body = ASKED if route.method == "POST" else None
+        statuses = [
+            http(url, body, {"Authorization": header})[0]
+            for header in ("", "Bearer guess", f"Bearer {TOKENS['diagnose']}")
+        ]
+        assert statuses == [401, 401, 200]
+
+
+def test_a_trainer_cannot_make_anything_live_and_the_history_has_the_tokens_name(server):
+    with (
+        rootrule.connect(server.address, token=TOKENS["train"], author="the boss") as trainer,
+        rootrule.connect(server.address, token=TOKENS["admin"] + "\n") as admin,
+    ):
+        ref = trainer.train(tool_faults(), target="y", name="new", folds=0).ref
+        with pytest.raises(rootrule.NotFound, match="Promote"):
+            trainer.diagnose("new", ASKED["record"])
+        with pytest.raises(rootrule.PermissionDenied, match="needs admin"):
+            trainer.promote(ref)
+        admin.promote(ref)
+        assert [event.author for event in admin.history("new")] == ["the trainr", "the adminr"]
+
+
+@pytest.mark.parametrize(
+    ("options", "tokens", "message"),
+    [
+        (["--host", "0.0.0.0", "--plaintext"], None, "needs tokens or client certificates"),
+        (["--host", "::"], f"mes diagnose {TOKENS['admin']}", "needs TLS"),
+        ([], f"mes {TOKENS['admin']} admin", "Line 1 of the tokens is not"),
+        ([], "mes admin 0123456789", "16 or more"),
+        ([], f"a admin {TOKENS['admin']}\nb train {TOKENS['admin']}", "repeats a secret"),
+        ([], "# nobody", "names no caller"),
+        (["--tls-certificate", "absent", "--tls-key", "absent"], None, "TLS files cannot be"),
+    ],
+)
+def test_an_unsafe_server_refuses_to_start(tmp_path, options, tokens, message):
+    if tokens:
+        (tmp_path / "tokens").write_text(tokens)
+        options = [*options, "--tokens-file", tmp_path / "tokens"]
+    result = run("serve", "--store", tmp_path, *options)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
+    assert "0123456789" not in result.stderr
+
+
+def test_client_certificates(tmp_path, stocked):
+    authority, files = trustme.CA(), {}
+    authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
+    for name in ("server", "mes", "other", "fake"):
+        issuer = trustme.CA() if name == "fake" else authority
+        issued = issuer.issue_cert("127.0.0.1", common_name=name.replace("fake", "mes"))
+        issued.private_key_and_cert_chain_pem.write_to_path(files.setdefault(name, tmp_path / name))
+    (tmp_path / "tokens").write_text("mes diagnose certificate")
+    tls = {"tls_certificate": files["server"], "tls_key": files["server"], "client_ca": ca}
+
+    def connect(name):
+        return rootrule.connect(server.address, tls=ca, certificate=files[name], key=files[name])
+
+    def post(name):
+        context = ssl.create_default_context(cafile=ca)
+        context.load_cert_chain(files[name])
+        return http(f"https://{server.addresses['http']}/v1/diagnose", ASKED, tls=context)[0]
+
+    with Server(None, stocked, tokens_file=tmp_path / "tokens", **tls) as server:
+        with connect("mes") as rr:
+            assert rr.diagnose("lots", ASKED["record"]).outcome == "good"
+            with pytest.raises(rootrule.PermissionDenied):
+                rr.list()
+        for name, error in [("other", rootrule.Unauthenticated), ("fake", rootrule.Unavailable)]:
+            with connect(name) as rr, pytest.raises(error):
+                rr.diagnose("lots", ASKED["record"])
+        assert (post("mes"), post("other")) == (200, 401)
+        with pytest.raises((OSError, ssl.SSLError)):
+            post("fake")
+
+
+def test_a_malformed_header_keeps_its_token_out_of_the_log(server):
+    host, port = server.addresses["http"].split(":")
+    with socket.create_connection((host, int(port))) as connection:
+        connection.sendall(f"GET / HTTP/1.1\r\nAuthorization : {TOKENS['admin']}\r\n\r\n".encode())
+        assert b" 400 " in connection.recv(100)
+    assert TOKENS["admin"] not in server.log
