@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rootrule._version import __version__
+from rootrule.causes import Cause, CauseStudy
 from rootrule.diagnosis import Candidate, Diagnosis, Status
 from rootrule.errors import (
     Cancelled,
@@ -23,6 +24,7 @@ from rootrule.evaluation import Evaluation, LaterPeriod, NumericEvaluation, Nume
 from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import Condition, NumericRule, Rule
 from rootrule.schema import Column, ColumnType, Description, Schema
+from rootrule.sources import File, Query
 from rootrule.versions import Action, Diff, Event, NameInfo, VersionInfo
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ __all__ = [
     "Action",
     "Cancelled",
     "Candidate",
+    "Cause",
+    "CauseStudy",
     "Client",
     "Column",
     "ColumnType",
@@ -58,6 +62,7 @@ __all__ = [
     "Error",
     "Evaluation",
     "Event",
+    "File",
     "InvalidInput",
     "Job",
     "JobInfo",
@@ -70,6 +75,7 @@ __all__ = [
     "NumericRule",
     "NumericScores",
     "PermissionDenied",
+    "Query",
     "Refused",
     "Rule",
     "RuleSet",

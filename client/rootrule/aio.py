@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -108,11 +108,13 @@ class AsyncClient:
         if failures:
             raise failures[0]
 
-    async def diagnose_table(self, ref: str, data: Any) -> pd.DataFrame:
-        if diagnosing.is_uneven(data):
+    async def diagnose_table(
+        self, ref: str, data: Any, *, related: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        if not related and diagnosing.is_uneven(data):
             exact = (await self.describe(ref)).ref
             return diagnosing.frame_of([a async for a in self.diagnose_stream(exact, data)], exact)
-        requests = await asyncio.to_thread(diagnosing.table_requests, ref, data)
+        requests = await asyncio.to_thread(diagnosing.table_requests, ref, data, related)
 
         async def send() -> list[pb.DiagnoseTableResponse]:
             timeout = self._timeout and self._timeout * TABLE_TIMEOUTS

@@ -1,13 +1,13 @@
 """The SDK's blocking client."""
 
+from rootrule.calls.causes import CauseCalls
 from rootrule.calls.diagnosis import DiagnosisCalls
 from rootrule.calls.exchange import ExchangeCalls
 from rootrule.calls.promotion import PromotionCalls
-from rootrule.calls.studies import StudyCalls
 from rootrule.channel import DEFAULT_TIMEOUT, Addresses, FilePath, Security, joined
 
 
-class Client(PromotionCalls, ExchangeCalls, StudyCalls, DiagnosisCalls):
+class Client(PromotionCalls, CauseCalls, ExchangeCalls, DiagnosisCalls):
     """Trains, manages and diagnoses. One client may be shared between threads."""
 
 

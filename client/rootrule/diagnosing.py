@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from rootrule.calls.connection import table_parts
+from rootrule.calls.connection import related_parts, table_parts
 from rootrule.diagnosis import Diagnosis
 from rootrule.errors import InvalidInput
 from rootrule.v1 import diagnosis_pb2 as pb
@@ -18,30 +18,37 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def table_requests(ref: str, data: Any) -> Callable[[], Iterator[pb.DiagnoseTableRequest]]:
+def table_requests(
+    ref: str, data: Any, related: Mapping[str, Any] | None
+) -> Callable[[], Iterator[pb.DiagnoseTableRequest]]:
     """Gives them anew for each try."""
     request = pb.DiagnoseTableRequest
-    return partial(chain, [request(rule_set=str(ref))], table_parts(request, data))
+    parts = [table_parts(request, data), *related_parts(request, related)]
+    return partial(chain, [request(rule_set=str(ref))], *parts)
 
 
 def answer_frame(responses: Iterable[pb.DiagnoseTableResponse], data: Any) -> pd.DataFrame:
     import pandas as pd
 
+    from rootrule.sources import reading_notes
     from rootrule.wire.tables import table_from
 
     table = table_from(b"".join(response.chunk for response in responses))
     frame: pd.DataFrame = table.to_pandas()
     # Categories save room on the wire, but refuse comparison with a user's own.
     frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+    frame.attrs["notes"] = reading_notes(table.schema.metadata)
     return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
 
 def is_uneven(data: Any) -> bool:
-    """Whether a list's records differ in their fields, so that each must be judged by itself."""
+    """Whether each of a list's records must be sent by itself: they differ, or hold rows."""
     if not isinstance(data, list | tuple) or not data:
         return False
     fields = [set(record.keys()) if hasattr(record, "keys") else None for record in data]
-    return not fields[0] or fields.count(fields[0]) < len(fields)
+    if not fields[0] or fields.count(fields[0]) < len(fields):
+        return True
+    return any(isinstance(cell, list | tuple) for _, cell in data[0].items())
 
 
 def frame_of(answers: Iterable[Diagnosis], ref: str) -> pd.DataFrame:

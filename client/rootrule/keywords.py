@@ -1,11 +1,13 @@
 """Turns the keywords of a call into its options message."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from rootrule.baskets import MineOptions
-from rootrule.errors import InvalidInput, shown, suggestion
+from rootrule.errors import InvalidInput, listed, shown, suggestion
 from rootrule.options import EVERY_COLUMN, TrainOptions
+from rootrule.sources import File, FileOptions
 from rootrule.taxonomy import Taxonomy
 from rootrule.v1 import rule_set_pb2, training_pb2
 from rootrule.wire.messages import to_message
@@ -15,6 +17,7 @@ def options_message(
     target: str, keywords: Mapping[str, Any], allowed: type
 ) -> rule_set_pb2.TrainOptions:
     given = given_keywords(keywords, allowed)
+    given = {name: given[name] for name in given.keys() - FileOptions.__annotations__}
     for name in given.keys() & {"missing", "not_applicable"}:
         if not isinstance(given[name], Mapping):
             given[name] = {EVERY_COLUMN: given[name]}
@@ -30,6 +33,16 @@ def mining_message(
     for read_by_the_client in ("separator", "owners"):
         given.pop(read_by_the_client, None)
     return to_message(MineOptions(find, min_support, **given), training_pb2.MineOptions)
+
+
+def as_told(data: Any, keywords: Mapping[str, Any]) -> Any:
+    """A path, with the keywords that say how to read it."""
+    given = {
+        key: keywords[key] for key in FileOptions.__annotations__ if keywords.get(key) is not None
+    }
+    if given and not isinstance(data, str | os.PathLike):
+        raise InvalidInput(f"{listed(given)} is for the path of a file.")
+    return File(data, **given) if given else data
 
 
 def given_keywords(keywords: Mapping[str, Any], allowed: type) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any
 
+from rootrule.sources import FileOptions
 from rootrule.taxonomy import Taxonomy
 
 Markers = Sequence[object] | Mapping[str, Sequence[object]]
@@ -12,7 +13,7 @@ Markers = Sequence[object] | Mapping[str, Sequence[object]]
 EVERY_COLUMN = "*"
 
 
-class ReadingOptions(TypedDict, total=False):
+class ReadingOptions(FileOptions, total=False):
     """The keywords for reading columns; docs/tables.md has each."""
 
     ignore: Sequence[str]

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from rootrule.measures import Counts, Spread, share
+from rootrule.patterns import ABSENT, PRESENT
 
 Bound = float | datetime
 
@@ -34,6 +35,11 @@ def plain(text: str) -> str:
         return text
     escaped = (c if c.isprintable() and c != '"' else json.dumps(c)[1:-1] for c in text)
     return f'"{"".join(escaped)}"'
+
+
+def _is_pattern(name: str) -> bool:
+    """A pattern's column is named by its description, in brackets."""
+    return name.startswith(("[", "count[")) and name.endswith("]") and name.isprintable()
 
 
 def outcome_text(outcome: str | float) -> str:
@@ -61,9 +67,11 @@ class Condition:
 
     @cached_property
     def text(self) -> str:
-        column = plain(self.column)
+        column = self.column if _is_pattern(self.column) else plain(self.column)
         if self.missing:
             return f"{column} is missing"
+        if self.values in ((PRESENT,), (ABSENT,)) and _is_pattern(self.column):
+            return f"{'not ' * (self.values == (ABSENT,))}{column}"
         if len(self.values) == 1:
             return f"{column} = {plain(self.values[0])}"
         if self.values:

@@ -4,12 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from rootrule.patterns import Pattern
+
 
 class ColumnType(StrEnum):
     CATEGORY = "category"
     ORDERED = "ordered"
     NUMBER = "number"
     TIMESTAMP = "timestamp"
+    KEY = "key"
+    """In a pattern: text that is only ever compared, so that no value is unseen."""
+    ROWS = "rows"
+    """A list of related rows."""
 
 
 class Operation(StrEnum):
@@ -21,6 +27,7 @@ class Operation(StrEnum):
     PRODUCT = "product"
     PARENT = "parent"
     """A level of a taxonomy."""
+    PATTERN = "pattern"
 
 
 SIGNS = {Operation.DIFFERENCE: "-", Operation.RATIO: "/", Operation.PRODUCT: "*"}
@@ -34,6 +41,7 @@ class Derivation:
     inputs: list[str]
     parents: dict[str, str] = field(default_factory=dict)
     """For `Operation.PARENT`, each value's ancestor."""
+    pattern: Pattern | None = None
 
     @property
     def text(self) -> str:
@@ -62,6 +70,15 @@ class Column:
     """On a target that was a number: "low" is up to and including this, and "high" is above."""
     derivation: Derivation | None = None
     """Set when the column is worked out from others, and so is never sent."""
+    in_percent: bool = False
+    """Whether training saw its numbers with a percent sign."""
+    fields: list["Column"] = field(default_factory=list)
+    """Those that each of its related rows needs."""
+    join: list[str] = field(default_factory=list)
+    """Where related rows come as a table: the record's column, and the one that equals it there.
+
+    Without, every row of that table belongs to every record.
+    """
 
     @property
     def inputs(self) -> list[str]:
@@ -79,6 +96,8 @@ class Column:
 
     def kind(self, timezone: str | None) -> str:
         """In words. Two columns of one kind read a cell alike."""
+        if self.type is ColumnType.ROWS:
+            return "a list of rows"
         if self.derivation:
             zone = f" in {timezone}" if timezone and len(self.inputs) == 1 else ""
             return f"derived as {self.derivation.text}{zone}"

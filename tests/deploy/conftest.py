@@ -35,6 +35,6 @@ def with_everything(store="postgresql://database/rules"):
     return rendered(
         store={"url": store},
         tokens={"lines": [f"nightly admin {TOKEN}", f"mes diagnose {TOKEN[::-1]}"]},
-        retraining=retraining | {"options": {"name": "lots", "target": "y", "max_depth": 3}},
+        retraining=retraining | {"options": {"name": "lots", "target": "result", "max_depth": 3}},
         diagnosis={"drainSeconds": 1},
     )

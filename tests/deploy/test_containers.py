@@ -34,7 +34,9 @@ class Image:
                 subprocess.run(["cp", "-r", *rest.split()[:-1], root / "src"], cwd=ROOT, check=True)
             elif step == "RUN":
                 command = re.sub("^python", PYTHON, self.moved(rest))
-                subprocess.run(command, shell=True, cwd=root / "src", check=True)
+                subprocess.run(
+                    command, shell=True, cwd=root / "src", check=True, capture_output=True
+                )
             elif step == "ENV":
                 name, value = self.moved(rest).split("=")
                 self.environment[name] = value.replace("$PATH", self.environment["PATH"])
@@ -105,7 +107,7 @@ def test_the_pods_retrain_and_diagnose(postgres, image):
         elif content := each.get("stringData") or each.get("data"):
             objects[name] = content
     (image.root / "data").mkdir()
-    tool_faults().to_csv(image.root / "data/train.csv", index=False)
+    tool_faults().rename(columns={"y": "result"}).to_csv(image.root / "data/train.csv", index=False)
 
     with ExitStack() as running:
         servers = []

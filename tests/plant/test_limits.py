@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from collections import Counter
 from contextlib import suppress
 
@@ -100,7 +101,11 @@ def test_overload_is_shed_and_a_stuck_decision_log_blocks_nothing(tmp_path, stoc
         request = diagnosis_pb2.DiagnoseRequest(rule_set="lots", record=ON_B)
         async with grpc.aio.insecure_channel(address) as channel:
             await channel.channel_ready()
+            # Held still, so that the calls pile up however slowly they are sent.
+            server.process.send_signal(signal.SIGSTOP)
             calls = [DiagnosisServiceStub(channel).Diagnose(request) for _ in range(5000)]
+            await asyncio.sleep(1)
+            server.process.send_signal(signal.SIGCONT)
             return Counter([(await call.code()).name for call in calls])
 
     os.mkfifo(tmp_path / "unread")

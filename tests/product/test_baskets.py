@@ -142,7 +142,7 @@ def test_sides_can_be_required_and_barred(rr):
         (LONG, BY_EVENT | {"owners": LONG}, "share just one column"),
         (LONG, BY_EVENT | {"owners": LONG[["event"]]}, "repeat a 'event'"),
         (LONG, BY_EVENT | {"min_confidence": 1}, "no option"),
-        ("absent.dat", {}, "cannot be read"),
+        ("absent.dat", {}, "no file"),
     ],
 )
 def test_bad_input(rr, data, options, message):

@@ -4,6 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rootrule.cli import app
+from rootrule.simulated_fab import simulate_fab
 from tests.processes import run, serving
 from tests.tables import numeric_table, random_table, repeated, tool_faults
 
@@ -187,3 +188,15 @@ def test_the_classic_fault_location_rules(cli):
         assert rule["tp"] >= 34
         assert (rule["confidence"] >= 0.5, rule["lift"] > 1) == (True, True)
         assert rule["false_positive_rate"] < 0.25
+
+
+def test_causes(cli):
+    fab = simulate_fab(["tool"], steps=20, strength=2)
+    fab.history.to_csv("history.csv", index=False)
+    fab.outcomes[:2500].to_csv("yield.csv", index=False)
+    ((step, tool),) = fab.planted[0].tools
+    command = "causes history.csv yield.csv --target yield --name fab"
+    assert f"Hold, for {tool} at {step}" in cli(f"{command} --report fab.html")
+    assert cli(f"{command} --json")["causes"][0]["tools"] == [[step, tool]]
+    assert cli(f"{command} --classic --json")["screening"][0]["column"] == step
+    assert "MATCHED" in cli("diagnose fab yield.csv --related history=history.csv")

@@ -8,6 +8,7 @@ from rootrule import Condition, Rule
 from rootrule.baskets import BasketRuleOptions
 from rootrule.cli.options import OPTIONS
 from rootrule.options import Options, TrainOptions
+from rootrule.sources import FileOptions
 from rootrule.v1 import rule_set_pb2
 
 
@@ -54,6 +55,6 @@ def test_an_id_depends_on_conditions_and_outcome_alone():
 
 def test_the_keywords_the_dataclass_the_message_and_the_command_line_have_the_same_options():
     names = {option.name for option in fields(TrainOptions)}
-    assert names == {"target", *Options.__annotations__}
+    assert names | {*FileOptions.__annotations__} == {"target", *Options.__annotations__}
     assert {"target", *OPTIONS} == names | {*BasketRuleOptions.__annotations__}
     assert names == set(rule_set_pb2.TrainOptions.DESCRIPTOR.fields_by_name)

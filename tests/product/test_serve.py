@@ -60,7 +60,7 @@ def test_answers_follow_promotions_rollbacks_and_retirement(rr, train, name):
 
 def test_an_alias_stays_on_the_last_good_version(rr, train, name, store):
     rr.diagnose(train(tool_faults()).ref, ON_A)
-    train(tool_faults("A"))
+    train(tool_faults("A", rows=33))
     with closing(sqlite3.connect(store / "rootrule.db", timeout=30)) as db, db:
         db.execute("UPDATE versions SET payload = x'00' WHERE name = ? AND version = 2", [name])
         db.execute("UPDATE aliases SET version = 2 WHERE name = ?", [name])

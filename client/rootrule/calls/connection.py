@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any, Self, TypeVar
 
@@ -95,6 +96,13 @@ def table_parts(request: Callable[..., T], data: Any, field: str = "chunk") -> P
     from rootrule.wire.tables import table_bytes
 
     return Parts(request, field, table_bytes(read_table(data)))
+
+
+def related_parts(request: Callable[..., T], related: Mapping[str, Any] | None) -> list[Parts[T]]:
+    def named(name: str, chunk: bytes) -> T:
+        return request(related_chunk={"name": name, "chunk": chunk})
+
+    return [table_parts(partial(named, str(name)), data) for name, data in (related or {}).items()]
 
 
 def wait(job: Job[T], on_progress: OnProgress | None) -> T:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -47,15 +47,20 @@ class DiagnosisCalls(Connection):
         if failures:
             raise failures[0]
 
-    def diagnose_table(self, ref: str, data: Any) -> pd.DataFrame:
+    def diagnose_table(
+        self, ref: str, data: Any, *, related: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
         """A row per record, in order: status, outcome, probability, rule, rule_text, notes, ref.
 
         `stale` says whether the alias may have moved on.
         """
-        if diagnosing.is_uneven(data):
+        if not related and diagnosing.is_uneven(data):
             exact = self.describe(ref).ref
             return diagnosing.frame_of(self.diagnose_stream(exact, data), exact)
-        requests, call = diagnosing.table_requests(ref, data), self._diagnosis.DiagnoseTable
+        requests, call = (
+            diagnosing.table_requests(ref, data, related),
+            self._diagnosis.DiagnoseTable,
+        )
         responses = retried(
             self.diagnosis_address,
             lambda: list(call(requests(), self._table_timeout, self._metadata)),

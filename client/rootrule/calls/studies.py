@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from rootrule.baskets import BasketOptions, BasketRuleOptions
 from rootrule.calls.connection import Connection, table_parts, wait
 from rootrule.jobs import OnProgress
-from rootrule.keywords import mining_message, options_message
+from rootrule.keywords import as_told, mining_message, options_message
 from rootrule.options import ReadingOptions, ScreenOptions
 from rootrule.v1 import training_pb2 as pb
 
@@ -24,7 +24,9 @@ class StudyCalls(Connection):
     ) -> pd.DataFrame:
         """A row per column: its type, distribution, gaps and outliers."""
         header = pb.ProfileRequest(options=options_message("", options, ReadingOptions))
-        id = self._upload(self._training.Profile, header, table_parts(pb.ProfileRequest, data))
+        id = self._upload(
+            self._training.Profile, header, table_parts(pb.ProfileRequest, as_told(data, options))
+        )
         return wait(self._job(id, self._findings), on_progress)
 
     def screen(
@@ -37,7 +39,9 @@ class StudyCalls(Connection):
     ) -> pd.DataFrame:
         """Tests each column against the target, strongest first."""
         header = pb.ScreenRequest(options=options_message(target, options, ScreenOptions))
-        id = self._upload(self._training.Screen, header, table_parts(pb.ScreenRequest, data))
+        id = self._upload(
+            self._training.Screen, header, table_parts(pb.ScreenRequest, as_told(data, options))
+        )
         return wait(self._job(id, self._findings), on_progress)
 
     def itemsets(

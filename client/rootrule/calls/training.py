@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import builtins
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from rootrule.calls.connection import table_parts, wait
+from rootrule.calls.connection import related_parts, table_parts, wait
 from rootrule.calls.store import StoreCalls
 from rootrule.evaluation import Evaluation, NumericEvaluation
 from rootrule.jobs import Job, JobInfo, OnProgress
-from rootrule.keywords import options_message
+from rootrule.keywords import as_told, options_message
 from rootrule.options import Options
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import training_pb2
@@ -32,7 +32,7 @@ class TrainingCalls(StoreCalls):
     ) -> RuleSet:
         """Learns rules for `target`, and stores them as the next version of `name`.
 
-        `data` is a CSV or Parquet path, a DataFrame, an Arrow table or a list of records.
+        `data` is a path, `File` or `Query`, a DataFrame, an Arrow table or a list of records.
         Repeating a `request_id` gives the first result, and stores nothing more.
         """
         job = self.start_training(data, target=target, name=name, request_id=request_id, **options)
@@ -57,7 +57,7 @@ class TrainingCalls(StoreCalls):
             source=source_name(data),
         )
         request = training_pb2.TrainRequest
-        parts = table_parts(request, data)
+        parts = table_parts(request, as_told(data, options))
         return self.job(self._upload(self._training.Train, request(header=header), parts))
 
     def merge(
@@ -87,12 +87,20 @@ class TrainingCalls(StoreCalls):
         return wait(self.job(id), on_progress)
 
     def evaluate(
-        self, ref: str, data: Any, *, on_progress: OnProgress | None = None
+        self,
+        ref: str,
+        data: Any,
+        *,
+        related: Mapping[str, Any] | None = None,
+        on_progress: OnProgress | None = None,
     ) -> Evaluation | NumericEvaluation:
-        """Scores a version on a table that holds the true outcomes."""
+        """Scores a version on a table that holds the true outcomes.
+
+        `related` has any tables of related rows, by the names that `describe` gives.
+        """
         request = training_pb2.EvaluateRequest
-        parts = table_parts(request, data)
-        id = self._upload(self._training.Evaluate, request(rule_set=str(ref)), parts)
+        parts = [table_parts(request, data), *related_parts(request, related)]
+        id = self._upload(self._training.Evaluate, request(rule_set=str(ref)), *parts)
         return wait(self._job(id, self._evaluation), on_progress)
 
     def jobs(self) -> builtins.list[JobInfo]:

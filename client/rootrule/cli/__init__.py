@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from rootrule import Error, __version__
-from rootrule.cli import connection, demo, learning, mining, rules, serve, studying, using
+from rootrule.cli import causes, connection, demo, learning, mining, rules, serve, studying, using
 from rootrule.cli.output import print_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(demo.demo, studying.profile, studying.screen, learning.train, learning.merge),
+    *(demo.demo, studying.profile, studying.screen, learning.train, learning.merge, causes.causes),
     *(using.diagnose, using.evaluate, using.describe),
 ):
     app.command()(command)

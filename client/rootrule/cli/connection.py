@@ -37,7 +37,12 @@ _DiagnosisServerOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 TargetOption = Annotated[str, typer.Option(help="The column to predict.")]
 RefArgument = Annotated[str, typer.Argument(help="NAME, NAME@VERSION or NAME@ALIAS.")]
-DataArgument = Annotated[str, typer.Argument(help="A CSV or Parquet file.")]
+DataArgument = Annotated[
+    str,
+    typer.Argument(
+        help="A CSV, Excel, Parquet or JSON Lines file; - for standard input; or a database's URL."
+    ),
+]
 
 
 def connected(command: Callable[..., None]) -> Callable[..., None]:

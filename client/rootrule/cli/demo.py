@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import rootrule
+from rootrule.cli.causes import print_study
 from rootrule.cli.output import print_notes, print_table, progress_bar, say
 from rootrule.cli.views import DEFAULT_LIMIT, print_rule_set
 from rootrule.rules import percent
@@ -29,7 +30,7 @@ def demo(
         Path | None, typer.Option(help="Only write the simulated log, to this new CSV file.")
     ] = None,
 ) -> None:
-    """Learn from a simulated fault log, diagnose a new fault, and merge trees. Nothing is kept."""
+    """Learn, diagnose, merge trees and find a bad tool, on simulated data. Nothing is kept."""
     log = fault_log(_ROWS)
     if save:
         _save(log, save)
@@ -44,6 +45,7 @@ def demo(
         _diagnose(client, "A new fault", _NEW_FAULT)
         _diagnose(client, "The same, with the wind gauge down", _NEW_FAULT | {"wind_kmh": None})
         _merge_districts(client, log)
+        _find_causes(client)
 
 
 def _diagnose(client: "rootrule.Client", title: str, fault: dict[str, object]) -> None:
@@ -78,6 +80,23 @@ def _merge_districts(client: "rootrule.Client", log: list[dict[str, object]]) ->
         ["Tree", "Rules>", "Right on new outages>"],
         ((each["ref"], len(each["rules"]), f"{each['accuracy']:.1%}") for each in results),
     )
+
+
+def _find_causes(client: "rootrule.Client") -> None:
+    from rootrule.simulated_fab import simulate_fab
+
+    say()
+    say("In a simulated fab of 600 lots and 150 steps, a tool was bad for some days.", "bold")
+    fab = simulate_fab(["window"], seed=1)
+    print_study(client.find_causes(fab.history, fab.outcomes, target="yield", name="fab"))
+    ((step, tool),), window, lots = fab.planted[0]
+    assert window is not None
+    say(f"What was planted: {tool} at {step}, from {window[0]} to {window[1]}.")
+    visits = fab.history[fab.history.lot == min(lots)].sort_values("time").to_dict("records")
+    for title, so_far in (("At its first step", visits[:1]), ("At its last", visits)):
+        answer = client.diagnose("fab", {"history": so_far})
+        why = answer.rules[0].premise if answer.rules else " ".join(answer.notes)
+        say(f"{title}, lot {min(lots)} is {answer.status}: {why}")
 
 
 def _save(log: list[dict[str, object]], path: Path) -> None:

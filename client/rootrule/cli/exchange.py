@@ -8,6 +8,7 @@ import typer
 
 import rootrule
 from rootrule.cli.connection import JsonOption, RefArgument, connected
+from rootrule.cli.files import reads_files
 from rootrule.cli.learning import NameOption, ReportOption, RequestIdOption, print_stored
 from rootrule.cli.output import print_json, progress_bar, say
 from rootrule.cli.views import DEFAULT_LIMIT, LimitOption
@@ -57,6 +58,7 @@ def export(
         say(f"Wrote {output}.")
 
 
+@reads_files
 @connected
 def import_(
     client: "rootrule.Client",

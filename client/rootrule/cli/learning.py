@@ -7,6 +7,7 @@ import typer
 
 import rootrule
 from rootrule.cli.connection import DataArgument, JsonOption, TargetOption, connected
+from rootrule.cli.files import reads_files
 from rootrule.cli.options import takes
 from rootrule.cli.output import print_json, progress_bar, say
 from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, print_rule_set
@@ -21,6 +22,7 @@ RequestIdOption = Annotated[
 ]
 
 
+@reads_files
 @connected
 @takes(Options)
 def train(
@@ -42,6 +44,7 @@ def train(
     print_stored(client, rule_set, limit, as_json, report)
 
 
+@reads_files
 @connected
 def merge(
     client: "rootrule.Client",
@@ -80,14 +83,14 @@ def print_stored(
         print_json(rule_set.to_dict())
     else:
         print_rule_set(rule_set, limit)
-        _say_if_live(client, rule_set.ref)
+        say_if_live(client, rule_set.ref)
     if report:
         client.report(rule_set.ref, report)
         if not as_json:
             say(f"The report is {report}.")
 
 
-def _say_if_live(client: "rootrule.Client", ref: str) -> None:
+def say_if_live(client: "rootrule.Client", ref: str) -> None:
     stored = next(each for each in client.versions(ref.partition("@")[0]) if each.ref == ref)
     say()
     if "production" in stored.aliases:

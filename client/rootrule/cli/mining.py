@@ -8,6 +8,7 @@ import typer
 import rootrule
 from rootrule.baskets import BasketOptions, BasketRuleOptions
 from rootrule.cli.connection import JsonOption, connected
+from rootrule.cli.files import reads_files
 from rootrule.cli.options import takes
 from rootrule.cli.output import print_frame_as_json, print_notes, print_table, progress_bar, say
 from rootrule.cli.views import DEFAULT_LIMIT, LimitOption
@@ -25,6 +26,7 @@ _Support = Annotated[float, typer.Option(help="A share of the baskets, such as 0
 
 
 @app.command()
+@reads_files
 @connected
 @takes(BasketOptions)
 def itemsets(
@@ -47,6 +49,7 @@ def itemsets(
 
 
 @app.command()
+@reads_files
 @connected
 @takes(BasketRuleOptions)
 def rules(

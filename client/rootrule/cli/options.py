@@ -11,7 +11,7 @@ from rootrule.errors import InvalidInput, shown
 from rootrule.options import EVERY_COLUMN
 
 
-def _pairs(texts: list[str]) -> dict[str, str]:
+def pairs(texts: list[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
             raise InvalidInput(f"Write {shown(text)} as NAME=VALUE.")
@@ -19,12 +19,12 @@ def _pairs(texts: list[str]) -> dict[str, str]:
 
 
 def _orders(texts: list[str]) -> dict[str, list[str]]:
-    return {column: values.split(",") for column, values in _pairs(texts).items()}
+    return {column: values.split(",") for column, values in pairs(texts).items()}
 
 
 def _weights(texts: list[str]) -> dict[str, float]:
     try:
-        return {name: float(weight) for name, weight in _pairs(texts).items()}
+        return {name: float(weight) for name, weight in pairs(texts).items()}
     except ValueError:
         raise InvalidInput("A class's weight is a number, as in --class-weight bad=10.") from None
 
@@ -59,7 +59,7 @@ _PANELS = {
         "ignore": _Option(_Texts, "A column to leave out. Repeat for more."),
         "keep": _Option(_Texts, "A column to use although it is id-like or a time."),
         "types": _Option(
-            _Texts, "COLUMN=category, ordered, number or timestamp.", ("--type", "--types"), _pairs
+            _Texts, "COLUMN=category, ordered, number or timestamp.", ("--type", "--types"), pairs
         ),
         "order": _Option(_Texts, "COLUMN=LOWEST,NEXT,... for an ordered column.", (), _orders),
         "case_sensitive": _Option(_Texts, "A column in which letter case counts."),

@@ -9,6 +9,7 @@ import typer
 import rootrule
 from rootrule.cli import exchange
 from rootrule.cli.connection import JsonOption, RefArgument, connected
+from rootrule.cli.files import reads_files
 from rootrule.cli.output import print_json, print_table, say
 from rootrule.cli.views import DEFAULT_LIMIT, LimitOption, evidence, print_rule_set, print_rules
 
@@ -95,6 +96,7 @@ def diff(
 
 
 @app.command()
+@reads_files
 @connected
 def promote(
     client: "rootrule.Client",

@@ -4,12 +4,14 @@ from typing import Unpack
 
 import rootrule
 from rootrule.cli.connection import DataArgument, JsonOption, TargetOption, connected
+from rootrule.cli.files import reads_files
 from rootrule.cli.options import takes
 from rootrule.cli.output import print_frame_as_json, print_notes, print_table, progress_bar, say
 from rootrule.cli.views import DEFAULT_LIMIT, LimitOption
 from rootrule.options import ReadingOptions, ScreenOptions
 
 
+@reads_files
 @connected
 @takes(ReadingOptions)
 def profile(
@@ -37,6 +39,7 @@ def profile(
     print_notes(columns.attrs["notes"])
 
 
+@reads_files
 @connected
 @takes(ScreenOptions)
 def screen(

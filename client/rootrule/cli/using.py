@@ -1,9 +1,14 @@
 """`rootrule diagnose`, `evaluate` and `describe`."""
 
 from dataclasses import asdict
+from typing import Annotated
+
+import typer
 
 import rootrule
 from rootrule.cli.connection import DataArgument, JsonOption, RefArgument, connected
+from rootrule.cli.files import reads_files
+from rootrule.cli.options import pairs
 from rootrule.cli.output import (
     print_frame_as_json,
     print_json,
@@ -18,18 +23,23 @@ from rootrule.listing import score_table
 from rootrule.rules import number_text, outcome_text, percent
 
 _MOST_MATRIX_CLASSES = 12
+_Related = Annotated[
+    list[str] | None, typer.Option(help="NAME=FILE of related rows, such as history=visits.csv.")
+]
 
 
+@reads_files
 @connected
 def diagnose(
     client: "rootrule.Client",
     ref: RefArgument,
     data: DataArgument,
+    related: _Related = None,
     limit: LimitOption = 100,
     as_json: JsonOption = False,
 ) -> None:
     """Diagnose each record of a file."""
-    answers = client.diagnose_table(ref, data)
+    answers = client.diagnose_table(ref, data, related=pairs(related or []))
     if as_json:
         print_frame_as_json(answers)
         return
@@ -54,21 +64,24 @@ def diagnose(
     )
     say()
     say(f"{answers['ref'].iloc[0]} answered {counted(len(answers), 'record')}: {statuses}.")
+    print_notes(answers.attrs.get("notes", []))
     if answers["stale"].any():
         print_notes(["Warning: that may not be the live version. The server is out of step."])
 
 
+@reads_files
 @connected
 def evaluate(
     client: "rootrule.Client",
     ref: RefArgument,
     data: DataArgument,
+    related: _Related = None,
     limit: LimitOption = DEFAULT_LIMIT,
     as_json: JsonOption = False,
 ) -> None:
     """Score a version on a file that holds the true outcomes."""
     with progress_bar() as show:
-        result = client.evaluate(ref, data, on_progress=show)
+        result = client.evaluate(ref, data, related=pairs(related or []), on_progress=show)
     if as_json:
         print_json(result.to_dict())
         return
@@ -117,6 +130,8 @@ def _print_classes(scores: rootrule.Scores) -> None:
 
 
 def _seen(column: rootrule.Column) -> str:
-    if column.type is not rootrule.ColumnType.NUMBER:
+    if column.fields:
+        return f"each with {listed(each.name for each in column.fields)}"
+    if column.minimum is None or column.type is not rootrule.ColumnType.NUMBER:
         return listed(column.values)
     return f"{number_text(column.minimum or 0)} to {number_text(column.maximum or 0)}"

@@ -71,6 +71,7 @@ class _OperationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     OPERATION_PRODUCT: _Operation.ValueType  # 6
     OPERATION_PARENT: _Operation.ValueType  # 7
     """A level of a taxonomy."""
+    OPERATION_PATTERN: _Operation.ValueType  # 8
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """The kinds of derived column."""
@@ -86,6 +87,7 @@ OPERATION_RATIO: Operation.ValueType  # 5
 OPERATION_PRODUCT: Operation.ValueType  # 6
 OPERATION_PARENT: Operation.ValueType  # 7
 """A level of a taxonomy."""
+OPERATION_PATTERN: Operation.ValueType  # 8
 global___Operation = Operation
 
 class _ColumnType:
@@ -99,6 +101,10 @@ class _ColumnTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     COLUMN_TYPE_ORDERED: _ColumnType.ValueType  # 2
     COLUMN_TYPE_NUMBER: _ColumnType.ValueType  # 3
     COLUMN_TYPE_TIMESTAMP: _ColumnType.ValueType  # 4
+    COLUMN_TYPE_KEY: _ColumnType.ValueType  # 5
+    """In a pattern: text that is only ever compared, so that no value is unseen."""
+    COLUMN_TYPE_ROWS: _ColumnType.ValueType  # 6
+    """A list of related rows."""
 
 class ColumnType(_ColumnType, metaclass=_ColumnTypeEnumTypeWrapper):
     """The scale of a column."""
@@ -108,6 +114,10 @@ COLUMN_TYPE_CATEGORY: ColumnType.ValueType  # 1
 COLUMN_TYPE_ORDERED: ColumnType.ValueType  # 2
 COLUMN_TYPE_NUMBER: ColumnType.ValueType  # 3
 COLUMN_TYPE_TIMESTAMP: ColumnType.ValueType  # 4
+COLUMN_TYPE_KEY: ColumnType.ValueType  # 5
+"""In a pattern: text that is only ever compared, so that no value is unseen."""
+COLUMN_TYPE_ROWS: ColumnType.ValueType  # 6
+"""A list of related rows."""
 global___ColumnType = ColumnType
 
 @typing.final
@@ -269,6 +279,9 @@ class Column(google.protobuf.message.Message):
     NOT_APPLICABLE_FIELD_NUMBER: builtins.int
     CUT_FIELD_NUMBER: builtins.int
     DERIVATION_FIELD_NUMBER: builtins.int
+    FIELDS_FIELD_NUMBER: builtins.int
+    JOIN_FIELD_NUMBER: builtins.int
+    IN_PERCENT_FIELD_NUMBER: builtins.int
     name: builtins.str
     type: global___ColumnType.ValueType
     minimum: builtins.float
@@ -280,6 +293,8 @@ class Column(google.protobuf.message.Message):
     """Whether letter case tells values apart."""
     cut: builtins.float
     """On a target that was a number: "low" is up to and including this, and "high" is above."""
+    in_percent: builtins.bool
+    """Whether training saw its numbers with a percent sign."""
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The known values of a category, or of an ordered column in their order."""
@@ -296,6 +311,16 @@ class Column(google.protobuf.message.Message):
     def derivation(self) -> global___Derivation:
         """Set when the column is worked out from others, and so is never sent."""
 
+    @property
+    def fields(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Column]:
+        """For COLUMN_TYPE_ROWS, those that each row needs."""
+
+    @property
+    def join(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Where the rows come as a table: the record's column, and the one that equals it there.
+        Empty when every row of that table belongs to every record.
+        """
+
     def __init__(
         self,
         *,
@@ -310,9 +335,12 @@ class Column(google.protobuf.message.Message):
         not_applicable: collections.abc.Iterable[builtins.str] | None = ...,
         cut: builtins.float | None = ...,
         derivation: global___Derivation | None = ...,
+        fields: collections.abc.Iterable[global___Column] | None = ...,
+        join: collections.abc.Iterable[builtins.str] | None = ...,
+        in_percent: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "cut", b"cut", "derivation", b"derivation", "maximum", b"maximum", "minimum", b"minimum"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "case_sensitive", b"case_sensitive", "cut", b"cut", "derivation", b"derivation", "maximum", b"maximum", "minimum", b"minimum", "missing", b"missing", "name", b"name", "not_applicable", b"not_applicable", "type", b"type", "values", b"values", "zoned", b"zoned"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cut", b"_cut", "_maximum", b"_maximum", "_minimum", b"_minimum", "case_sensitive", b"case_sensitive", "cut", b"cut", "derivation", b"derivation", "fields", b"fields", "in_percent", b"in_percent", "join", b"join", "maximum", b"maximum", "minimum", b"minimum", "missing", b"missing", "name", b"name", "not_applicable", b"not_applicable", "type", b"type", "values", b"values", "zoned", b"zoned"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cut", b"_cut"]) -> typing.Literal["cut"] | None: ...
     @typing.overload
@@ -347,6 +375,7 @@ class Derivation(google.protobuf.message.Message):
     OPERATION_FIELD_NUMBER: builtins.int
     INPUTS_FIELD_NUMBER: builtins.int
     PARENTS_FIELD_NUMBER: builtins.int
+    PATTERN_FIELD_NUMBER: builtins.int
     operation: global___Operation.ValueType
     @property
     def inputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -356,16 +385,169 @@ class Derivation(google.protobuf.message.Message):
     def parents(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """For OPERATION_PARENT, each value's ancestor."""
 
+    @property
+    def pattern(self) -> global___Pattern: ...
     def __init__(
         self,
         *,
         operation: global___Operation.ValueType = ...,
         inputs: collections.abc.Iterable[builtins.str] | None = ...,
         parents: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        pattern: global___Pattern | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["inputs", b"inputs", "operation", b"operation", "parents", b"parents"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["pattern", b"pattern"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["inputs", b"inputs", "operation", b"operation", "parents", b"parents", "pattern", b"pattern"]) -> None: ...
 
 global___Derivation = Derivation
+
+@typing.final
+class Pattern(google.protobuf.message.Message):
+    """Holds when a record has related rows that meet all the atoms and gaps."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ATOMS_FIELD_NUMBER: builtins.int
+    GAPS_FIELD_NUMBER: builtins.int
+    ALL_DIFFERENT_FIELD_NUMBER: builtins.int
+    COUNTED_FIELD_NUMBER: builtins.int
+    NEEDS_FIELD_NUMBER: builtins.int
+    all_different: builtins.bool
+    """No two variables have the same value."""
+    counted: builtins.int
+    """When set, the column is how many rows can stand for this atom, rather than "yes" or "no"."""
+    @property
+    def atoms(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Atom]: ...
+    @property
+    def gaps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Gap]: ...
+    @property
+    def needs(self) -> global___Atom:
+        """Until a record has such a row, the pattern's absence is not known."""
+
+    def __init__(
+        self,
+        *,
+        atoms: collections.abc.Iterable[global___Atom] | None = ...,
+        gaps: collections.abc.Iterable[global___Gap] | None = ...,
+        all_different: builtins.bool = ...,
+        counted: builtins.int | None = ...,
+        needs: global___Atom | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_counted", b"_counted", "counted", b"counted", "needs", b"needs"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_counted", b"_counted", "all_different", b"all_different", "atoms", b"atoms", "counted", b"counted", "gaps", b"gaps", "needs", b"needs"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_counted", b"_counted"]) -> typing.Literal["counted"] | None: ...
+
+global___Pattern = Pattern
+
+@typing.final
+class Atom(google.protobuf.message.Message):
+    """Some row of a relation passes the tests, and its fields equal the variables."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class VariablesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    RELATION_FIELD_NUMBER: builtins.int
+    TESTS_FIELD_NUMBER: builtins.int
+    VARIABLES_FIELD_NUMBER: builtins.int
+    EITHER_WAY_FIELD_NUMBER: builtins.int
+    relation: builtins.str
+    """A column of rows, or empty for the record itself."""
+    either_way: builtins.bool
+    """Its two variables may change places."""
+    @property
+    def tests(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FieldTest]: ...
+    @property
+    def variables(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """By field."""
+
+    def __init__(
+        self,
+        *,
+        relation: builtins.str = ...,
+        tests: collections.abc.Iterable[global___FieldTest] | None = ...,
+        variables: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        either_way: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["either_way", b"either_way", "relation", b"relation", "tests", b"tests", "variables", b"variables"]) -> None: ...
+
+global___Atom = Atom
+
+@typing.final
+class FieldTest(google.protobuf.message.Message):
+    """One of the values, or above < value <= at_most. A time is in microseconds since 1970."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    ABOVE_FIELD_NUMBER: builtins.int
+    AT_MOST_FIELD_NUMBER: builtins.int
+    field: builtins.str
+    above: builtins.float
+    at_most: builtins.float
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        field: builtins.str = ...,
+        values: collections.abc.Iterable[builtins.str] | None = ...,
+        above: builtins.float | None = ...,
+        at_most: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_above", b"_above", "_at_most", b"_at_most", "above", b"above", "at_most", b"at_most"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_above", b"_above", "_at_most", b"_at_most", "above", b"above", "at_most", b"at_most", "field", b"field", "values", b"values"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_above", b"_above"]) -> typing.Literal["above"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_at_most", b"_at_most"]) -> typing.Literal["at_most"] | None: ...
+
+global___FieldTest = FieldTest
+
+@typing.final
+class Gap(google.protobuf.message.Message):
+    """above < later - earlier <= at_most, of two variables."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LATER_FIELD_NUMBER: builtins.int
+    EARLIER_FIELD_NUMBER: builtins.int
+    ABOVE_FIELD_NUMBER: builtins.int
+    AT_MOST_FIELD_NUMBER: builtins.int
+    later: builtins.str
+    earlier: builtins.str
+    above: builtins.float
+    at_most: builtins.float
+    def __init__(
+        self,
+        *,
+        later: builtins.str = ...,
+        earlier: builtins.str = ...,
+        above: builtins.float | None = ...,
+        at_most: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_above", b"_above", "_at_most", b"_at_most", "above", b"above", "at_most", b"at_most"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_above", b"_above", "_at_most", b"_at_most", "above", b"above", "at_most", b"at_most", "earlier", b"earlier", "later", b"later"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_above", b"_above"]) -> typing.Literal["above"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_at_most", b"_at_most"]) -> typing.Literal["at_most"] | None: ...
+
+global___Gap = Gap
 
 @typing.final
 class Condition(google.protobuf.message.Message):
@@ -1267,3 +1449,25 @@ class LaterPeriod(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["column", b"column", "holds", b"holds", "scores", b"scores", "start", b"start"]) -> None: ...
 
 global___LaterPeriod = LaterPeriod
+
+@typing.final
+class RelatedChunk(google.protobuf.message.Message):
+    """A piece of a table of related rows."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The list that they are to the records, such as "history"."""
+    chunk: builtins.bytes
+    """Of an Arrow IPC stream."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "name", b"name"]) -> None: ...
+
+global___RelatedChunk = RelatedChunk

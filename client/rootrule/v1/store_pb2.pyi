@@ -10,6 +10,7 @@ import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
 import google.protobuf.timestamp_pb2
+import rootrule.v1.summary_pb2
 import rootrule.v1.training_pb2
 import sys
 import typing
@@ -649,6 +650,42 @@ class RenderReportResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
 
 global___RenderReportResponse = RenderReportResponse
+
+@typing.final
+class GetCausesRequest(google.protobuf.message.Message):
+    """Names a version."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REF_FIELD_NUMBER: builtins.int
+    ref: builtins.str
+    def __init__(
+        self,
+        *,
+        ref: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ref", b"ref"]) -> None: ...
+
+global___GetCausesRequest = GetCausesRequest
+
+@typing.final
+class GetCausesResponse(google.protobuf.message.Message):
+    """What the search that made it found."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FINDINGS_FIELD_NUMBER: builtins.int
+    @property
+    def findings(self) -> rootrule.v1.summary_pb2.CauseFindings: ...
+    def __init__(
+        self,
+        *,
+        findings: rootrule.v1.summary_pb2.CauseFindings | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["findings", b"findings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["findings", b"findings"]) -> None: ...
+
+global___GetCausesResponse = GetCausesResponse
 
 @typing.final
 class Event(google.protobuf.message.Message):

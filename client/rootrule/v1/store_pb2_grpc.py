@@ -90,6 +90,11 @@ class RuleStoreServiceStub(object):
                 request_serializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetRequest.SerializeToString,
                 response_deserializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetResponse.FromString,
                 _registered_method=True)
+        self.GetCauses = channel.unary_unary(
+                '/rootrule.v1.RuleStoreService/GetCauses',
+                request_serializer=rootrule_dot_v1_dot_store__pb2.GetCausesRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_store__pb2.GetCausesResponse.FromString,
+                _registered_method=True)
         self.RenderReport = channel.unary_stream(
                 '/rootrule.v1.RuleStoreService/RenderReport',
                 request_serializer=rootrule_dot_v1_dot_store__pb2.RenderReportRequest.SerializeToString,
@@ -178,6 +183,13 @@ class RuleStoreServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCauses(self, request, context):
+        """NOT_FOUND: the version was not made by a search for causes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RenderReport(self, request, context):
         """Streams a version's report: one HTML file that needs nothing else.
         """
@@ -237,6 +249,11 @@ def add_RuleStoreServiceServicer_to_server(servicer, server):
                     servicer.ImportRuleSet,
                     request_deserializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetRequest.FromString,
                     response_serializer=rootrule_dot_v1_dot_store__pb2.ImportRuleSetResponse.SerializeToString,
+            ),
+            'GetCauses': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCauses,
+                    request_deserializer=rootrule_dot_v1_dot_store__pb2.GetCausesRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_store__pb2.GetCausesResponse.SerializeToString,
             ),
             'RenderReport': grpc.unary_stream_rpc_method_handler(
                     servicer.RenderReport,
@@ -520,6 +537,33 @@ class RuleStoreService(object):
             '/rootrule.v1.RuleStoreService/ImportRuleSet',
             rootrule_dot_v1_dot_store__pb2.ImportRuleSetRequest.SerializeToString,
             rootrule_dot_v1_dot_store__pb2.ImportRuleSetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCauses(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rootrule.v1.RuleStoreService/GetCauses',
+            rootrule_dot_v1_dot_store__pb2.GetCausesRequest.SerializeToString,
+            rootrule_dot_v1_dot_store__pb2.GetCausesResponse.FromString,
             options,
             channel_credentials,
             insecure,

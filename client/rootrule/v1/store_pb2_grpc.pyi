@@ -91,6 +91,12 @@ class RuleStoreServiceStub:
     it as the next version of a name. TrainingService follows the job.
     """
 
+    GetCauses: grpc.UnaryUnaryMultiCallable[
+        rootrule.v1.store_pb2.GetCausesRequest,
+        rootrule.v1.store_pb2.GetCausesResponse,
+    ]
+    """NOT_FOUND: the version was not made by a search for causes."""
+
     RenderReport: grpc.UnaryStreamMultiCallable[
         rootrule.v1.store_pb2.RenderReportRequest,
         rootrule.v1.store_pb2.RenderReportResponse,
@@ -169,6 +175,12 @@ class RuleStoreServiceAsyncStub:
     """Starts a job that checks an exported JSON document, which may have been edited, and stores
     it as the next version of a name. TrainingService follows the job.
     """
+
+    GetCauses: grpc.aio.UnaryUnaryMultiCallable[
+        rootrule.v1.store_pb2.GetCausesRequest,
+        rootrule.v1.store_pb2.GetCausesResponse,
+    ]
+    """NOT_FOUND: the version was not made by a search for causes."""
 
     RenderReport: grpc.aio.UnaryStreamMultiCallable[
         rootrule.v1.store_pb2.RenderReportRequest,
@@ -268,6 +280,14 @@ class RuleStoreServiceServicer(metaclass=abc.ABCMeta):
         """Starts a job that checks an exported JSON document, which may have been edited, and stores
         it as the next version of a name. TrainingService follows the job.
         """
+
+    @abc.abstractmethod
+    def GetCauses(
+        self,
+        request: rootrule.v1.store_pb2.GetCausesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.store_pb2.GetCausesResponse, collections.abc.Awaitable[rootrule.v1.store_pb2.GetCausesResponse]]:
+        """NOT_FOUND: the version was not made by a search for causes."""
 
     @abc.abstractmethod
     def RenderReport(

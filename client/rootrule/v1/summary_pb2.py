@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from rootrule.v1 import rule_set_pb2 as rootrule_dot_v1_dot_rule__set__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19rootrule/v1/summary.proto\x12\x0brootrule.v1\x1a\x1arootrule/v1/rule_set.proto\"\xed\x01\n\x07Summary\x12#\n\x06scores\x18\x01 \x01(\x0b\x32\x13.rootrule.v1.Scores\x12*\n\x07ranking\x18\x02 \x03(\x0b\x32\x19.rootrule.v1.RankedColumn\x12-\n\x0bunexplained\x18\x03 \x03(\x0b\x32\x18.rootrule.v1.Unexplained\x12\x17\n\x0f\x65xample_columns\x18\x04 \x03(\t\x12&\n\x08\x65xamples\x18\x05 \x03(\x0b\x32\x14.rootrule.v1.Example\x12!\n\x05trend\x18\x06 \x01(\x0b\x32\x12.rootrule.v1.Trend\"?\n\x0cRankedColumn\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x02 \x01(\x01\x12\x0f\n\x07q_value\x18\x03 \x01(\x01\"<\n\x0bUnexplained\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0e\n\x06missed\x18\x03 \x01(\x04\"%\n\x07\x45xample\x12\x0b\n\x03row\x18\x01 \x01(\x04\x12\r\n\x05\x63\x65lls\x18\x02 \x03(\t\"a\n\x05Trend\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\'\n\tstretches\x18\x03 \x03(\x0b\x32\x14.rootrule.v1.Stretch\x12\x0e\n\x06\x64rifts\x18\x04 \x01(\x08\"5\n\x07Stretch\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\r\n\x05level\x18\x03 \x01(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19rootrule/v1/summary.proto\x12\x0brootrule.v1\x1a\x1arootrule/v1/rule_set.proto\"\xc1\x02\n\x07Summary\x12#\n\x06scores\x18\x01 \x01(\x0b\x32\x13.rootrule.v1.Scores\x12*\n\x07ranking\x18\x02 \x03(\x0b\x32\x19.rootrule.v1.RankedColumn\x12-\n\x0bunexplained\x18\x03 \x03(\x0b\x32\x18.rootrule.v1.Unexplained\x12\x17\n\x0f\x65xample_columns\x18\x04 \x03(\t\x12&\n\x08\x65xamples\x18\x05 \x03(\x0b\x32\x14.rootrule.v1.Example\x12!\n\x05trend\x18\x06 \x01(\x0b\x32\x12.rootrule.v1.Trend\x12,\n\x08\x66indings\x18\x07 \x01(\x0b\x32\x1a.rootrule.v1.CauseFindings\x12$\n\x05plots\x18\x08 \x03(\x0b\x32\x15.rootrule.v1.StepPlot\"?\n\x0cRankedColumn\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x02 \x01(\x01\x12\x0f\n\x07q_value\x18\x03 \x01(\x01\"<\n\x0bUnexplained\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\x0e\n\x06missed\x18\x03 \x01(\x04\"%\n\x07\x45xample\x12\x0b\n\x03row\x18\x01 \x01(\x04\x12\r\n\x05\x63\x65lls\x18\x02 \x03(\t\"a\n\x05Trend\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\'\n\tstretches\x18\x03 \x03(\x0b\x32\x14.rootrule.v1.Stretch\x12\x0e\n\x06\x64rifts\x18\x04 \x01(\x08\"5\n\x07Stretch\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\r\n\x05level\x18\x03 \x01(\x01\"\x8a\x01\n\rCauseFindings\x12\x0b\n\x03\x62\x61\x64\x18\x01 \x01(\t\x12\"\n\x06\x63\x61uses\x18\x02 \x03(\x0b\x32\x12.rootrule.v1.Cause\x12$\n\x08suspects\x18\x03 \x03(\x0b\x32\x12.rootrule.v1.Cause\x12\"\n\x06routes\x18\x04 \x03(\x0b\x32\x12.rootrule.v1.Cause\"\xe1\x01\n\x05\x43\x61use\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\"\n\x06places\x18\x03 \x03(\x0b\x32\x12.rootrule.v1.Place\x12\x12\n\x05start\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03\x65nd\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x06 \x01(\x01\x12\x0e\n\x06margin\x18\x07 \x01(\x01\x12\x0f\n\x07p_value\x18\x08 \x01(\x01\x12\x13\n\x0brecoverable\x18\t \x01(\x01\x12\x0c\n\x04lots\x18\n \x03(\t\x12\x0c\n\x04hold\x18\x0b \x03(\tB\x08\n\x06_startB\x06\n\x04_end\";\n\x05Place\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12\x16\n\x0eis_alternative\x18\x03 \x01(\x08\"\x99\x01\n\x08StepPlot\x12\r\n\x05\x63\x61use\x18\x01 \x01(\r\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\r\n\x05tools\x18\x03 \x03(\t\x12\x0f\n\x07tool_of\x18\x04 \x03(\r\x12\r\n\x05times\x18\x05 \x03(\x01\x12\x10\n\x08outcomes\x18\x06 \x03(\x01\x12\x0f\n\x07\x65xposed\x18\x07 \x03(\x08\x12\x0e\n\x06period\x18\x08 \x03(\t\x12\x0e\n\x06window\x18\t \x03(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,15 +33,23 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'rootrule.v1.summary_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SUMMARY']._serialized_start=71
-  _globals['_SUMMARY']._serialized_end=308
-  _globals['_RANKEDCOLUMN']._serialized_start=310
-  _globals['_RANKEDCOLUMN']._serialized_end=373
-  _globals['_UNEXPLAINED']._serialized_start=375
-  _globals['_UNEXPLAINED']._serialized_end=435
-  _globals['_EXAMPLE']._serialized_start=437
-  _globals['_EXAMPLE']._serialized_end=474
-  _globals['_TREND']._serialized_start=476
-  _globals['_TREND']._serialized_end=573
-  _globals['_STRETCH']._serialized_start=575
-  _globals['_STRETCH']._serialized_end=628
+  _globals['_SUMMARY']._serialized_end=392
+  _globals['_RANKEDCOLUMN']._serialized_start=394
+  _globals['_RANKEDCOLUMN']._serialized_end=457
+  _globals['_UNEXPLAINED']._serialized_start=459
+  _globals['_UNEXPLAINED']._serialized_end=519
+  _globals['_EXAMPLE']._serialized_start=521
+  _globals['_EXAMPLE']._serialized_end=558
+  _globals['_TREND']._serialized_start=560
+  _globals['_TREND']._serialized_end=657
+  _globals['_STRETCH']._serialized_start=659
+  _globals['_STRETCH']._serialized_end=712
+  _globals['_CAUSEFINDINGS']._serialized_start=715
+  _globals['_CAUSEFINDINGS']._serialized_end=853
+  _globals['_CAUSE']._serialized_start=856
+  _globals['_CAUSE']._serialized_end=1081
+  _globals['_PLACE']._serialized_start=1083
+  _globals['_PLACE']._serialized_end=1142
+  _globals['_STEPPLOT']._serialized_start=1145
+  _globals['_STEPPLOT']._serialized_end=1298
 # @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 @typing.final
 class Summary(google.protobuf.message.Message):
-    """Of a bounded size, however large the table."""
+    """Of a bounded size but for the lots that causes name, however large the table."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -27,6 +27,8 @@ class Summary(google.protobuf.message.Message):
     EXAMPLE_COLUMNS_FIELD_NUMBER: builtins.int
     EXAMPLES_FIELD_NUMBER: builtins.int
     TREND_FIELD_NUMBER: builtins.int
+    FINDINGS_FIELD_NUMBER: builtins.int
+    PLOTS_FIELD_NUMBER: builtins.int
     @property
     def scores(self) -> rootrule.v1.rule_set_pb2.Scores:
         """The rules' answers on their own table, or on a sample of it."""
@@ -51,6 +53,12 @@ class Summary(google.protobuf.message.Message):
     def trend(self) -> global___Trend:
         """Unset when the table had no time column."""
 
+    @property
+    def findings(self) -> global___CauseFindings:
+        """Set by a search for causes, with a plot for each step that it names."""
+
+    @property
+    def plots(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StepPlot]: ...
     def __init__(
         self,
         *,
@@ -60,9 +68,11 @@ class Summary(google.protobuf.message.Message):
         example_columns: collections.abc.Iterable[builtins.str] | None = ...,
         examples: collections.abc.Iterable[global___Example] | None = ...,
         trend: global___Trend | None = ...,
+        findings: global___CauseFindings | None = ...,
+        plots: collections.abc.Iterable[global___StepPlot] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["scores", b"scores", "trend", b"trend"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["example_columns", b"example_columns", "examples", b"examples", "ranking", b"ranking", "scores", b"scores", "trend", b"trend", "unexplained", b"unexplained"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["findings", b"findings", "scores", b"scores", "trend", b"trend"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["example_columns", b"example_columns", "examples", b"examples", "findings", b"findings", "plots", b"plots", "ranking", b"ranking", "scores", b"scores", "trend", b"trend", "unexplained", b"unexplained"]) -> None: ...
 
 global___Summary = Summary
 
@@ -189,3 +199,168 @@ class Stretch(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["level", b"level", "rows", b"rows", "start", b"start"]) -> None: ...
 
 global___Stretch = Stretch
+
+@typing.final
+class CauseFindings(google.protobuf.message.Message):
+    """The result of a search for causes; docs/causes.md has each field."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BAD_FIELD_NUMBER: builtins.int
+    CAUSES_FIELD_NUMBER: builtins.int
+    SUSPECTS_FIELD_NUMBER: builtins.int
+    ROUTES_FIELD_NUMBER: builtins.int
+    bad: builtins.str
+    """"low", "high", or the failing label."""
+    @property
+    def causes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Cause]: ...
+    @property
+    def suspects(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Cause]: ...
+    @property
+    def routes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Cause]: ...
+    def __init__(
+        self,
+        *,
+        bad: builtins.str = ...,
+        causes: collections.abc.Iterable[global___Cause] | None = ...,
+        suspects: collections.abc.Iterable[global___Cause] | None = ...,
+        routes: collections.abc.Iterable[global___Cause] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bad", b"bad", "causes", b"causes", "routes", b"routes", "suspects", b"suspects"]) -> None: ...
+
+global___CauseFindings = CauseFindings
+
+@typing.final
+class Cause(google.protobuf.message.Message):
+    """Something that the lots with bad outcomes have in common."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    PLACES_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    END_FIELD_NUMBER: builtins.int
+    EFFECT_FIELD_NUMBER: builtins.int
+    MARGIN_FIELD_NUMBER: builtins.int
+    P_VALUE_FIELD_NUMBER: builtins.int
+    RECOVERABLE_FIELD_NUMBER: builtins.int
+    LOTS_FIELD_NUMBER: builtins.int
+    HOLD_FIELD_NUMBER: builtins.int
+    kind: builtins.str
+    text: builtins.str
+    start: builtins.str
+    """ISO 8601, or a number."""
+    end: builtins.str
+    effect: builtins.float
+    margin: builtins.float
+    p_value: builtins.float
+    recoverable: builtins.float
+    @property
+    def places(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Place]: ...
+    @property
+    def lots(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def hold(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        kind: builtins.str = ...,
+        text: builtins.str = ...,
+        places: collections.abc.Iterable[global___Place] | None = ...,
+        start: builtins.str | None = ...,
+        end: builtins.str | None = ...,
+        effect: builtins.float = ...,
+        margin: builtins.float = ...,
+        p_value: builtins.float = ...,
+        recoverable: builtins.float = ...,
+        lots: collections.abc.Iterable[builtins.str] | None = ...,
+        hold: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_end", b"_end", "_start", b"_start", "end", b"end", "start", b"start"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_end", b"_end", "_start", b"_start", "effect", b"effect", "end", b"end", "hold", b"hold", "kind", b"kind", "lots", b"lots", "margin", b"margin", "p_value", b"p_value", "places", b"places", "recoverable", b"recoverable", "start", b"start", "text", b"text"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_end", b"_end"]) -> typing.Literal["end"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_start", b"_start"]) -> typing.Literal["start"] | None: ...
+
+global___Cause = Cause
+
+@typing.final
+class Place(google.protobuf.message.Message):
+    """A tool, or what stands for one, at a step."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STEP_FIELD_NUMBER: builtins.int
+    TOOL_FIELD_NUMBER: builtins.int
+    IS_ALTERNATIVE_FIELD_NUMBER: builtins.int
+    step: builtins.str
+    tool: builtins.str
+    is_alternative: builtins.bool
+    """The data cannot tell it from the first place."""
+    def __init__(
+        self,
+        *,
+        step: builtins.str = ...,
+        tool: builtins.str = ...,
+        is_alternative: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["is_alternative", b"is_alternative", "step", b"step", "tool", b"tool"]) -> None: ...
+
+global___Place = Place
+
+@typing.final
+class StepPlot(google.protobuf.message.Message):
+    """Some of the lots that ran a step."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CAUSE_FIELD_NUMBER: builtins.int
+    STEP_FIELD_NUMBER: builtins.int
+    TOOLS_FIELD_NUMBER: builtins.int
+    TOOL_OF_FIELD_NUMBER: builtins.int
+    TIMES_FIELD_NUMBER: builtins.int
+    OUTCOMES_FIELD_NUMBER: builtins.int
+    EXPOSED_FIELD_NUMBER: builtins.int
+    PERIOD_FIELD_NUMBER: builtins.int
+    WINDOW_FIELD_NUMBER: builtins.int
+    cause: builtins.int
+    """A position among the causes, and then the suspects."""
+    step: builtins.str
+    @property
+    def tools(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def tool_of(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Per lot: a position in `tools`, the time from 0 to 1, the outcome, and its exposure."""
+
+    @property
+    def times(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def outcomes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def exposed(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]: ...
+    @property
+    def period(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The first and last time, as text."""
+
+    @property
+    def window(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Its ends, from 0 to 1. Empty for none."""
+
+    def __init__(
+        self,
+        *,
+        cause: builtins.int = ...,
+        step: builtins.str = ...,
+        tools: collections.abc.Iterable[builtins.str] | None = ...,
+        tool_of: collections.abc.Iterable[builtins.int] | None = ...,
+        times: collections.abc.Iterable[builtins.float] | None = ...,
+        outcomes: collections.abc.Iterable[builtins.float] | None = ...,
+        exposed: collections.abc.Iterable[builtins.bool] | None = ...,
+        period: collections.abc.Iterable[builtins.str] | None = ...,
+        window: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "exposed", b"exposed", "outcomes", b"outcomes", "period", b"period", "step", b"step", "times", b"times", "tool_of", b"tool_of", "tools", b"tools", "window", b"window"]) -> None: ...
+
+global___StepPlot = StepPlot

@@ -125,18 +125,22 @@ class EvaluateRequest(google.protobuf.message.Message):
 
     RULE_SET_FIELD_NUMBER: builtins.int
     CHUNK_FIELD_NUMBER: builtins.int
+    RELATED_CHUNK_FIELD_NUMBER: builtins.int
     rule_set: builtins.str
     """The reference to evaluate."""
     chunk: builtins.bytes
+    @property
+    def related_chunk(self) -> rootrule.v1.rule_set_pb2.RelatedChunk: ...
     def __init__(
         self,
         *,
         rule_set: builtins.str = ...,
         chunk: builtins.bytes = ...,
+        related_chunk: rootrule.v1.rule_set_pb2.RelatedChunk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "rule_set", b"rule_set"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "rule_set", b"rule_set"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["rule_set", "chunk"] | None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "related_chunk", b"related_chunk", "rule_set", b"rule_set"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "part", b"part", "related_chunk", b"related_chunk", "rule_set", b"rule_set"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["rule_set", "chunk", "related_chunk"] | None: ...
 
 global___EvaluateRequest = EvaluateRequest
 
@@ -231,6 +235,144 @@ class MergeResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
 
 global___MergeResponse = MergeResponse
+
+@typing.final
+class FindCausesRequest(google.protobuf.message.Message):
+    """One message of a search for causes."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    RELATED_CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    @property
+    def header(self) -> global___FindCausesHeader: ...
+    @property
+    def related_chunk(self) -> rootrule.v1.rule_set_pb2.RelatedChunk: ...
+    def __init__(
+        self,
+        *,
+        header: global___FindCausesHeader | None = ...,
+        chunk: builtins.bytes = ...,
+        related_chunk: rootrule.v1.rule_set_pb2.RelatedChunk | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part", "related_chunk", b"related_chunk"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part", "related_chunk", b"related_chunk"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["header", "chunk", "related_chunk"] | None: ...
+
+global___FindCausesRequest = FindCausesRequest
+
+@typing.final
+class FindCausesHeader(google.protobuf.message.Message):
+    """What to search."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    OPTIONS_FIELD_NUMBER: builtins.int
+    SOURCE_FIELD_NUMBER: builtins.int
+    ONLY_PIVOT_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    """As in TrainHeader."""
+    name: builtins.str
+    source: builtins.str
+    only_pivot: builtins.bool
+    """Instead, the job finds a table with a row per lot and a column per step."""
+    @property
+    def options(self) -> global___CauseOptions: ...
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        name: builtins.str = ...,
+        options: global___CauseOptions | None = ...,
+        source: builtins.str = ...,
+        only_pivot: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["options", b"options"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "only_pivot", b"only_pivot", "options", b"options", "request_id", b"request_id", "source", b"source"]) -> None: ...
+
+global___FindCausesHeader = FindCausesHeader
+
+@typing.final
+class CauseOptions(google.protobuf.message.Message):
+    """docs/causes.md has each option."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TARGET_FIELD_NUMBER: builtins.int
+    LOT_FIELD_NUMBER: builtins.int
+    STEP_FIELD_NUMBER: builtins.int
+    TOOL_FIELD_NUMBER: builtins.int
+    TIME_FIELD_NUMBER: builtins.int
+    BAD_FIELD_NUMBER: builtins.int
+    ADJUSTS_AS_GIVEN_FIELD_NUMBER: builtins.int
+    ADJUST_FOR_FIELD_NUMBER: builtins.int
+    PARENT_FIELD_NUMBER: builtins.int
+    IGNORE_FIELD_NUMBER: builtins.int
+    TIMEZONE_FIELD_NUMBER: builtins.int
+    target: builtins.str
+    lot: builtins.str
+    step: builtins.str
+    tool: builtins.str
+    time: builtins.str
+    bad: builtins.str
+    adjusts_as_given: builtins.bool
+    """Whether `adjust_for` was given, even as nothing."""
+    parent: builtins.str
+    timezone: builtins.str
+    @property
+    def adjust_for(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def ignore(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        target: builtins.str = ...,
+        lot: builtins.str = ...,
+        step: builtins.str = ...,
+        tool: builtins.str = ...,
+        time: builtins.str | None = ...,
+        bad: builtins.str | None = ...,
+        adjusts_as_given: builtins.bool = ...,
+        adjust_for: collections.abc.Iterable[builtins.str] | None = ...,
+        parent: builtins.str | None = ...,
+        ignore: collections.abc.Iterable[builtins.str] | None = ...,
+        timezone: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_bad", b"_bad", "_parent", b"_parent", "_time", b"_time", "_timezone", b"_timezone", "bad", b"bad", "parent", b"parent", "time", b"time", "timezone", b"timezone"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_bad", b"_bad", "_parent", b"_parent", "_time", b"_time", "_timezone", b"_timezone", "adjust_for", b"adjust_for", "adjusts_as_given", b"adjusts_as_given", "bad", b"bad", "ignore", b"ignore", "lot", b"lot", "parent", b"parent", "step", b"step", "target", b"target", "time", b"time", "timezone", b"timezone", "tool", b"tool"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_bad", b"_bad"]) -> typing.Literal["bad"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_parent", b"_parent"]) -> typing.Literal["parent"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_time", b"_time"]) -> typing.Literal["time"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_timezone", b"_timezone"]) -> typing.Literal["timezone"] | None: ...
+
+global___CauseOptions = CauseOptions
+
+@typing.final
+class FindCausesResponse(google.protobuf.message.Message):
+    """The job that was started."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    @property
+    def job(self) -> global___Job: ...
+    def __init__(
+        self,
+        *,
+        job: global___Job | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+
+global___FindCausesResponse = FindCausesResponse
 
 @typing.final
 class ProfileRequest(google.protobuf.message.Message):

@@ -53,6 +53,11 @@ class TrainingServiceStub(object):
                 request_serializer=rootrule_dot_v1_dot_training__pb2.MergeRequest.SerializeToString,
                 response_deserializer=rootrule_dot_v1_dot_training__pb2.MergeResponse.FromString,
                 _registered_method=True)
+        self.FindCauses = channel.stream_unary(
+                '/rootrule.v1.TrainingService/FindCauses',
+                request_serializer=rootrule_dot_v1_dot_training__pb2.FindCausesRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_training__pb2.FindCausesResponse.FromString,
+                _registered_method=True)
         self.Profile = channel.stream_unary(
                 '/rootrule.v1.TrainingService/Profile',
                 request_serializer=rootrule_dot_v1_dot_training__pb2.ProfileRequest.SerializeToString,
@@ -122,6 +127,14 @@ class TrainingServiceServicer(object):
     def Merge(self, request_iterator, context):
         """Starts a job that merges stored trees into the next version of a name. Any chunks are
         validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindCauses(self, request_iterator, context):
+        """Starts a job that searches lot histories for the causes of bad outcomes, and stores them as
+        the next version of a name. The chunks are the outcomes, and the related "history".
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -200,6 +213,11 @@ def add_TrainingServiceServicer_to_server(servicer, server):
                     servicer.Merge,
                     request_deserializer=rootrule_dot_v1_dot_training__pb2.MergeRequest.FromString,
                     response_serializer=rootrule_dot_v1_dot_training__pb2.MergeResponse.SerializeToString,
+            ),
+            'FindCauses': grpc.stream_unary_rpc_method_handler(
+                    servicer.FindCauses,
+                    request_deserializer=rootrule_dot_v1_dot_training__pb2.FindCausesRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_training__pb2.FindCausesResponse.SerializeToString,
             ),
             'Profile': grpc.stream_unary_rpc_method_handler(
                     servicer.Profile,
@@ -327,6 +345,33 @@ class TrainingService(object):
             '/rootrule.v1.TrainingService/Merge',
             rootrule_dot_v1_dot_training__pb2.MergeRequest.SerializeToString,
             rootrule_dot_v1_dot_training__pb2.MergeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindCauses(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rootrule.v1.TrainingService/FindCauses',
+            rootrule_dot_v1_dot_training__pb2.FindCausesRequest.SerializeToString,
+            rootrule_dot_v1_dot_training__pb2.FindCausesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -50,6 +50,14 @@ class TrainingServiceStub:
     validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
     """
 
+    FindCauses: grpc.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.FindCausesRequest,
+        rootrule.v1.training_pb2.FindCausesResponse,
+    ]
+    """Starts a job that searches lot histories for the causes of bad outcomes, and stores them as
+    the next version of a name. The chunks are the outcomes, and the related "history".
+    """
+
     Profile: grpc.StreamUnaryMultiCallable[
         rootrule.v1.training_pb2.ProfileRequest,
         rootrule.v1.training_pb2.ProfileResponse,
@@ -128,6 +136,14 @@ class TrainingServiceAsyncStub:
     ]
     """Starts a job that merges stored trees into the next version of a name. Any chunks are
     validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
+    """
+
+    FindCauses: grpc.aio.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.FindCausesRequest,
+        rootrule.v1.training_pb2.FindCausesResponse,
+    ]
+    """Starts a job that searches lot histories for the causes of bad outcomes, and stores them as
+    the next version of a name. The chunks are the outcomes, and the related "history".
     """
 
     Profile: grpc.aio.StreamUnaryMultiCallable[
@@ -214,6 +230,16 @@ class TrainingServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[rootrule.v1.training_pb2.MergeResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.MergeResponse]]:
         """Starts a job that merges stored trees into the next version of a name. Any chunks are
         validation data. NOT_FOUND: an unknown reference. Trees that don't fit fail the job.
+        """
+
+    @abc.abstractmethod
+    def FindCauses(
+        self,
+        request_iterator: _MaybeAsyncIterator[rootrule.v1.training_pb2.FindCausesRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.training_pb2.FindCausesResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.FindCausesResponse]]:
+        """Starts a job that searches lot histories for the causes of bad outcomes, and stores them as
+        the next version of a name. The chunks are the outcomes, and the related "history".
         """
 
     @abc.abstractmethod

@@ -45,7 +45,7 @@ class BasketReader:
         if not self._table.rows:
             raise InvalidInput("There are no baskets: the table has no rows.")
         self._options = options
-        self._notes: list[str] = []
+        self._notes = list(self._table.notes)
         self._taxonomies = {fold(each.levels[0]): self._filled(each) for each in options.taxonomy}
         for name in [*options.ignore, *options.types]:
             if not (self._owners and self._owners.find(name)):
@@ -60,7 +60,7 @@ class BasketReader:
             raise InvalidInput("Give id too: the column that tells each item's basket.")
         basket_of = np.arange(table.rows, dtype=np.int32)
         if keys := id and Keys(id):
-            basket_of, self._notes = keys.of_rows, keys.notes
+            basket_of, self._notes = keys.of_rows, self._notes + keys.notes
         elif id:
             raise InvalidInput(f"There are no baskets: {shown(id.name)} is empty.")
         if nameless := int(np.count_nonzero(basket_of < 0)):

@@ -4,6 +4,7 @@ A cell reads as one float: a number, microseconds since 1970, or the position of
 among its column's values. Three special readings stand for cells that give none of these.
 """
 
+import hashlib
 import math
 import re
 import sys
@@ -11,11 +12,14 @@ import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
+
+import pyarrow as pa
 
 from rootrule.rules import number_text
 from rootrule.schema import Column, ColumnType
+from rootrule_service.data import spellings
 
 MISSING = math.nan
 UNUSABLE = math.inf
@@ -31,13 +35,39 @@ TIMESTAMP = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
     r"([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)? ?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?)?"
 )
-WITH_OFFSET = r".{16}.*(Z|[+-][0-9]{2}(:?[0-9]{2})?)"
-NO_READING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "#div/0!"})
+WITH_OFFSET = r".*:[0-9]{2}.*(Z|UTC|GMT|[+-][0-9]{1,2}(:?[0-9]{2})?)"
+NO_READING = frozenset(
+    [
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "nat",
+        "null",
+        "none",
+        "\\n",
+        "?",
+        "-",
+        "--",
+        "\u2013",
+        "\u2014",
+        "#n/a",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#num!",
+    ]
+)
 """What stands for a missing number or time. Among categories, only an empty cell does."""
 
 CellReader = Callable[[object], float]
 
 _is_number = re.compile(NUMBER).fullmatch
+_is_any_number = re.compile(spellings.ANY_NUMBER).fullmatch
+_is_two_way = re.compile(spellings.TWO_WAY_NUMBER).fullmatch
+_has_decimal_point = re.compile(spellings.NUMBERS["."]).fullmatch
+_is_any_time = re.compile(spellings.ANY_TIME).fullmatch
 _is_timestamp = re.compile(TIMESTAMP).fullmatch
 _is_whole_with_point = re.compile(r"-?(0|[1-9][0-9]*)\.0").fullmatch
 _BITS = {"1": "true", "0": "false"}
@@ -64,22 +94,53 @@ def spelling(cell: object) -> str:
     return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
 
 
-def read_number(cell: object) -> float:
+def read_number(cell: object, percent_of: float = 100) -> float:
     if isinstance(cell, bool):
         return UNUSABLE
     if isinstance(cell, float | Decimal):
         number = float(cell)
     elif _is_number(text := spelling(cell)):
         number = float(text)
+    elif _is_any_number(text) and not _is_two_way(text):
+        mark = "." if _has_decimal_point(text) else ","
+        number = float(spellings.plain_numbers(pa.array([text]), mark, percent_of)[0].as_py())
     else:
         return MISSING if text.casefold() in NO_READING else UNUSABLE
     return UNUSABLE if number <= NOT_APPLICABLE else number
+
+
+def percent_of(column: Column) -> float:
+    """What 100% is in a column: 100, or 1 if it was trained on plain fractions."""
+    is_fraction = column.maximum is not None and column.maximum <= 1 and not column.in_percent
+    return 1 if is_fraction else 100
+
+
+def read_key(cell: object) -> float:
+    return _key_of(spelling(cell))
+
+
+@lru_cache(1 << 14)
+def _key_of(text: str) -> float:
+    """A hash that a float holds exactly, so that keys of any table compare without a dictionary."""
+    digest = hashlib.blake2b(fold(text).encode(errors="replace"), digest_size=8).digest()
+    return float(int.from_bytes(digest) >> 12) if text else MISSING
+
+
+def _count_rows(cell: object) -> float:
+    if isinstance(cell, list) and all(isinstance(row, dict) for row in cell):
+        return len(cell)
+    return MISSING if cell is None else UNUSABLE
 
 
 def parse_time(cell: object) -> datetime | None:
     if isinstance(cell, datetime):
         return cell
     text = cell.isoformat() if isinstance(cell, date) else spelling(cell)
+    if not _is_timestamp(text) and _is_any_time(text):
+        # Alone, a date must make sense in just one order.
+        orders = (spellings.plain_times(pa.array([text]), order)[0] for order in spellings.ORDERS)
+        first, *others = {each.as_py() for each in orders} - {None} or [""]
+        text = "" if others else first
     try:
         return datetime.fromisoformat(text) if _is_timestamp(text) else None
     except ValueError:
@@ -140,6 +201,10 @@ def marked_readings(column: Column, timezone: str | None) -> dict[str | float, f
 def cell_reader(column: Column, timezone: str | None) -> CellReader:
     if column.is_discrete:
         return _category_reader(column)
+    if column.type is ColumnType.KEY:
+        return read_key
+    if column.type is ColumnType.ROWS:
+        return _count_rows
     read, marked = _plain_reader(column, timezone), marked_readings(column, timezone)
 
     def read_marked(cell: object) -> float:
@@ -151,7 +216,7 @@ def cell_reader(column: Column, timezone: str | None) -> CellReader:
 
 def _plain_reader(column: Column, timezone: str | None) -> CellReader:
     if column.type is ColumnType.NUMBER:
-        return read_number
+        return read_number if percent_of(column) == 100 else partial(read_number, percent_of=1)
     return partial(read_time, zoned=column.zoned, timezone=timezone)
 
 

@@ -1,6 +1,8 @@
 """Reads whole Arrow columns, with the result that `cells` gives one cell at a time."""
 
 import math
+import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +14,11 @@ from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput, shown, suggestion
 from rootrule.schema import Column, ColumnType
+from rootrule.sources import reading_notes
 from rootrule_service.arrays import Flags, Floats, Indices, Ints
 from rootrule_service.data import cells
+from rootrule_service.data.conventions import Conventions
+from rootrule_service.data.spellings import ANY_TIME
 from rootrule_service.kernels import kernel
 
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -42,21 +47,27 @@ class Distinct:
 class RawColumn:
     """A column as it was sent."""
 
-    def __init__(self, name: str, array: pa.ChunkedArray) -> None:
+    def __init__(
+        self, name: str, array: pa.ChunkedArray, conventions: Conventions | None = None
+    ) -> None:
         self.name = name.strip()
+        self._conventions = conventions or Conventions()
         if pa.types.is_string_view(array.type):
             array = array.cast(pa.string())
         elif pa.types.is_duration(array.type):
             ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
             array = pc.divide(ticks, _TICKS_PER_SECOND[array.type.unit])
         self.array = array
+        self._plain_texts: dict[tuple[ColumnType, float], pa.Array] = {}
         self._matches: dict[str, Flags] = {}
 
     @property
     def is_text(self) -> bool:
-        return bool(
-            pa.types.is_string(self.array.type) or pa.types.is_large_string(self.array.type)
-        )
+        """A file's text may come as a dictionary. Any other dictionary declares categories."""
+        kind = self.array.type
+        if pa.types.is_dictionary(kind) and self._conventions.delimiter:
+            kind = kind.value_type
+        return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
     @property
     def is_numeric(self) -> bool:
@@ -80,7 +91,7 @@ class RawColumn:
     def is_zoned(self) -> bool:
         """Whether any of its times states a zone."""
         if self.is_text:
-            return bool((self.matching(cells.TIMESTAMP) & self.matching(cells.WITH_OFFSET)).any())
+            return bool((self.matching(ANY_TIME) & self.matching(cells.WITH_OFFSET)).any())
         return bool(getattr(self.array.type, "tz", None))
 
     @cached_property
@@ -113,12 +124,46 @@ class RawColumn:
             self._matches[pattern] = found.to_numpy(zero_copy_only=False)
         return self._matches[pattern]
 
+    def plain(self, column: Column) -> "RawColumn":
+        """With its numbers or times in their plain spelling."""
+        if not self.is_text or column.type not in (ColumnType.NUMBER, ColumnType.TIMESTAMP):
+            return self
+        key, told = (column.type, cells.percent_of(column)), self._conventions
+        if key not in self._plain_texts:
+            is_time = column.type is ColumnType.TIMESTAMP
+            self._plain_texts[key] = (
+                told.plain_times(self) if is_time else told.plain_numbers(self, key[1])
+            )
+        texts = self._plain_texts[key]
+        return (
+            self if texts is self.texts else self._with(self.array, texts, self.distinct.positions)
+        )
+
+    def take(self, rows: Ints) -> "RawColumn":
+        """Text keeps all its distinct cells, so that it is read by the same conventions."""
+        if not self.is_text:
+            return RawColumn(self.name, self.array.take(rows), self._conventions)
+        taken = self._with(
+            self.array.take(rows), self.distinct.cells, self.distinct.positions[rows]
+        )
+        taken.texts, taken._matches, taken._plain_texts = (
+            self.texts,
+            self._matches,
+            self._plain_texts,
+        )
+        return taken
+
+    def _with(self, array: pa.ChunkedArray, distinct: pa.Array, positions: Indices) -> "RawColumn":
+        column = RawColumn(self.name, array, self._conventions)
+        column.distinct = Distinct(distinct, positions)
+        return column
+
     def cell(self, row: int) -> object:
         return self.array[row].as_py()
 
     def read(self, column: Column, timezone: str | None) -> Floats:
         """Each row's reading as a value of `column`."""
-        if column.is_discrete:
+        if column.is_discrete or column.type is ColumnType.KEY:
             return self._read_distinct(column, timezone)
         marked = cells.marked_readings(column, timezone)
         is_time = column.type is ColumnType.TIMESTAMP
@@ -127,7 +172,7 @@ class RawColumn:
         elif is_time and self.is_temporal and self.is_zoned == column.zoned and not marked:
             readings = _microseconds(self.array, column.zoned)
         else:
-            readings = self._read_distinct(column, timezone)
+            readings = self.plain(column)._read_distinct(column, timezone)
         for marker, reading in marked.items():
             if isinstance(marker, float):
                 readings = np.where(readings == marker, reading, readings)
@@ -137,7 +182,7 @@ class RawColumn:
         distinct = self.distinct
         readings = np.empty(len(distinct.cells))
         done = np.zeros(len(readings), np.bool_)
-        if self.is_text and not column.is_discrete:
+        if self.is_text and column.type in (ColumnType.NUMBER, ColumnType.TIMESTAMP):
             done = self._read_plain_text(column, readings)
             readings[done] = _without_minus_infinity(readings[done])
         read_cell = cells.cell_reader(column, timezone)
@@ -168,22 +213,29 @@ class RawColumn:
 class RawTable:
     """A table whose columns are found whatever their letter case or stray spaces."""
 
-    def __init__(self, table: pa.Table) -> None:
+    def __init__(self, table: pa.Table, related: "Mapping[str, RawTable] | None" = None) -> None:
         self.rows: int = table.num_rows
+        self.related = dict(related or {})
+        """Tables of rows that belong to these records, by name."""
         self._columns: dict[str, RawColumn] = {}
         self.unnamed = 0
-        for name, array in zip(table.column_names, table.columns, strict=True):
+        self.metadata = table.schema.metadata
+        self.notes = reading_notes(self.metadata)
+        self._conventions = Conventions(self.metadata)
+        for at, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):
             key = cells.fold(name)
             if key in self._columns:
-                first = self._columns[key].name
+                first = [*map(cells.fold, table.column_names)].index(key)
                 raise InvalidInput(
-                    f"The columns {shown(first)} and {shown(name)} have the same name, since "
+                    f"The columns {first + 1} and {at + 1} have the same name, {shown(name)}; "
                     "letter case and stray spaces don't count. Rename one."
                 )
             if key:
-                self._columns[key] = RawColumn(name, array)
+                self._columns[key] = RawColumn(name, array, self._conventions)
             else:
                 self.unnamed += 1
+        # Weakly, or each column would keep the whole table until the next garbage collection.
+        self._conventions.columns = [weakref.proxy(raw) for raw in self._columns.values()]
 
     @property
     def columns(self) -> list[RawColumn]:
@@ -195,7 +247,11 @@ class RawTable:
     def take(self, rows: Ints, names: list[str]) -> "RawTable":
         """Some rows, of those of the columns that it has."""
         columns = [raw for raw in dict.fromkeys(map(self.find, names)) if raw]
-        return RawTable(pa.table({raw.name: raw.array.take(rows) for raw in columns}))
+        taken = RawTable(pa.table({}), self.related)
+        taken.rows = len(rows)
+        for raw in columns:
+            taken._columns[cells.fold(raw.name)] = raw.take(rows)
+        return taken
 
     def require(self, name: str, role: str) -> RawColumn:
         if column := self.find(name):

@@ -28,7 +28,10 @@ _ZONE_STEP = HOUR / 4
 
 def is_computed(column: Column) -> bool:
     """Whether it is worked out from readings. A level of a taxonomy is read from a cell."""
-    return bool(column.derivation and column.derivation.operation is not Operation.PARENT)
+    return bool(
+        column.derivation
+        and column.derivation.operation not in (Operation.PARENT, Operation.PATTERN)
+    )
 
 
 def compute(

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rootrule.errors import InvalidInput
 from rootrule.schema import Column, ColumnType
 from rootrule_service.arrays import Codes, Floats, Indices, Ints, Words
 from rootrule_service.data.cells import fold, spelling
@@ -39,7 +41,9 @@ def fingerprint(table: RawTable, target: str) -> str:
         seed, kind = np.uint64(_text_hash(fold(raw.name))), infer_type(raw)
         if kind in (ColumnType.NUMBER, ColumnType.TIMESTAMP):
             column = Column(raw.name, kind, zoned=raw.is_zoned)
-            _add_numbers(hashes, raw.read(column, None), seed)
+            # An ambiguous column stops only the work that needs it.
+            with suppress(InvalidInput):
+                _add_numbers(hashes, raw.read(column, None), seed)
         elif not raw.is_nested:
             _add_codes(hashes, raw.distinct.positions, _cell_hashes(raw, seed))
     _finish(hashes)

@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rootrule.errors import InvalidInput, shown
+from rootrule.errors import shown
 from rootrule.schema import ColumnType
 from rootrule_service.arrays import Flags, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawColumn
+from rootrule_service.data.spellings import ANY_NUMBER, ANY_TIME
 
 # 007 is a name, and so are more digits than a float holds.
 _CODE = r"0[0-9]+|[0-9]{17,}"
-_OTHER_NUMBER = r"[+-]?([0-9.]+(,[0-9]+)+(\.[0-9]+)? ?%?|[0-9.]+ ?%)"
 
 
 def infer_type(column: RawColumn, markers: Sequence[str] = ()) -> ColumnType:
@@ -32,33 +32,19 @@ def infer_type(column: RawColumn, markers: Sequence[str] = ()) -> ColumnType:
     silent = pa.array(sorted(cells.NO_READING | {cells.fold(marker) for marker in markers}))
     tells = ~pc.is_in(pc.utf8_lower(column.texts), silent).to_numpy(zero_copy_only=False)
     counts = column.distinct.counts * tells
-    if _nearly_all(counts, column.matching(cells.NUMBER)):
+    if any(_nearly_all(counts, column.matching(each)) for each in (cells.NUMBER, ANY_NUMBER)):
         is_code = (column.matching(_CODE) & tells).any()
         return ColumnType.CATEGORY if is_code else ColumnType.NUMBER
-    if _nearly_all(counts, column.matching(cells.TIMESTAMP)):
+    if any(_nearly_all(counts, column.matching(each)) for each in (cells.TIMESTAMP, ANY_TIME)):
         return ColumnType.TIMESTAMP
     return ColumnType.CATEGORY
-
-
-def refuse_other_number_formats(column: RawColumn) -> None:
-    """Read as they stand, 1,5 and 1,234.5 and 12% would be categories, or strays."""
-    if not column.is_text:
-        return
-    other = column.matching(_OTHER_NUMBER)
-    counts = column.distinct.counts * ~column.matching("")
-    if other.any() and _nearly_all(counts, other | column.matching(cells.NUMBER)):
-        raise InvalidInput(
-            f"{shown(column.name)} holds numbers such as {column.texts.filter(other)[0]}, with a "
-            "comma or a percent sign. Write them like 1234.5; or ignore the column, or give it "
-            "the type 'category'."
-        )
 
 
 def mostly_numbers_note(column: RawColumn) -> list[str]:
     """For a column that was taken for categories."""
     if not column.is_text or column.matching(_CODE).any():
         return []
-    counts, numbers = column.distinct.counts, column.matching(cells.NUMBER)
+    counts, numbers = column.distinct.counts, column.matching(ANY_NUMBER)
     share = counts[numbers].sum() / max(counts[~column.matching("")].sum(), 1)
     if share < 0.5 or np.count_nonzero(numbers) < 10:
         return []

@@ -10,7 +10,6 @@ from rootrule_service.data.columns import RawColumn, RawTable
 from rootrule_service.data.inference import (
     infer_type,
     mostly_numbers_note,
-    refuse_other_number_formats,
 )
 from rootrule_service.data.predictors import Reason, is_counter, is_flag, is_mostly_distinct
 from rootrule_service.data.target import read_target
@@ -25,7 +24,7 @@ class ColumnReader:
     def __init__(self, table: RawTable, options: TrainOptions) -> None:
         if not table.rows:
             raise InvalidInput("The table has no rows. It needs records below its header.")
-        self.notes: list[str] = []
+        self.notes = list(table.notes)
         self._table = table
         self._options = options
         find = table.require
@@ -65,8 +64,6 @@ class ColumnReader:
                 f"{shown(raw.name)} is the target, so it cannot also be ignored, or be the group "
                 "or time."
             )
-        if raw not in self._types:
-            refuse_other_number_formats(raw)
         return read_target(raw, self.column(raw), raw in self._types, self._options.cut)
 
     def offered(self, progress: Progress) -> Offered:
@@ -126,7 +123,6 @@ class ColumnReader:
         if column.type is ColumnType.TIMESTAMP and not kept:
             return Reason.TIME
         if raw not in self._types:
-            refuse_other_number_formats(raw)
             self.notes += mostly_numbers_note(raw) if column.is_discrete else []
         if column.type is ColumnType.CATEGORY and self._is_guess(raw) and is_mostly_distinct(raw):
             return Reason.ID

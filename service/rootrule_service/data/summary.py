@@ -1,7 +1,8 @@
 """What a report needs to know of the training rows. summary.proto explains each field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from rootrule.causes import CauseFindings
 from rootrule.evaluation import NumericScores, Scores
 
 
@@ -41,6 +42,19 @@ class Trend:
 
 
 @dataclass(frozen=True)
+class StepPlot:
+    cause: int
+    step: str
+    tools: list[str]
+    tool_of: list[int]
+    times: list[float]
+    outcomes: list[float]
+    exposed: list[bool]
+    period: list[str]
+    window: list[float]
+
+
+@dataclass(frozen=True)
 class Summary:
     scores: Scores | NumericScores
     ranking: list[RankedColumn]
@@ -48,3 +62,5 @@ class Summary:
     example_columns: list[str]
     examples: list[Example]
     trend: Trend | None
+    findings: CauseFindings | None = None
+    plots: list[StepPlot] = field(default_factory=list)

@@ -105,9 +105,17 @@ def as_numbers(raw: RawColumn, column: Column, timezone: str | None) -> TypedCol
     """Reads numbers or timestamps, and fills in the column's range."""
     kind = column.type
     if kind is ColumnType.TIMESTAMP:
-        column = replace(column, zoned=timezone is not None or _is_zoned(raw))
-    values = raw.read(column, timezone)
-    notes = []
+        column = replace(column, zoned=timezone is not None or _is_zoned(raw.plain(column)))
+    values, notes = raw.read(column, timezone), []
+    if raw.is_text and kind is ColumnType.NUMBER and (signed := raw.matching(".*[0-9].?%")).any():
+        column = replace(column, in_percent=True)
+        notes.append(f"In {shown(raw.name)}, percentages are read without their sign: 12% is 12.")
+        has_sign = raw.distinct.spread(signed)
+        bare = values[~has_sign & np.isfinite(values)]
+        if bare.any() and bare.max() <= 1 < np.median(values[has_sign]):
+            raise InvalidInput(
+                f"{shown(raw.name)} mixes percentages with fractions. Write them one way."
+            )
     if np.fmax.reduce(values) == cells.UNUSABLE:
         strays = np.flatnonzero(values == cells.UNUSABLE)
         values = np.where(values == cells.UNUSABLE, cells.MISSING, values)
@@ -123,7 +131,7 @@ def as_numbers(raw: RawColumn, column: Column, timezone: str | None) -> TypedCol
             f"In {shown(raw.name)}, {counted(len(strays), 'cell')} held no {kind} and counted "
             f"as missing: {examples}."
         )
-    return measured(column, values, notes + _joined_spellings(raw, column))
+    return measured(column, values, notes + _joined_spellings(raw.plain(column), column))
 
 
 def _joined_spellings(raw: RawColumn, column: Column) -> list[str]:

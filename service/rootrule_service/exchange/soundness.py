@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import Rule
 from rootrule.tree import options_by_node
+from rootrule_service.data.patterning import pattern_of
 from rootrule_service.match.matcher import Matcher
 
 
@@ -25,6 +26,9 @@ def _checks(rule_set: RuleSet) -> Iterator[bool]:
     yield len(rule_set.default) == width and len(rule_set.class_weights) in (0, classes)
     numbers = [*rule_set.default, *rule_set.base, *rule_set.ceilings, *rule_set.class_weights]
     yield all(map(math.isfinite, numbers)) and 0 <= rule_set.doubt < math.inf
+    for pattern in filter(None, map(pattern_of, schema.columns)):
+        yield 0 <= (pattern.counted or 0) < len(pattern.atoms)
+        yield all(len(atom.variables) == 2 for atom in pattern.atoms if atom.either_way)
     for rule in rule_set.rules:
         yield isinstance(rule, Rule) != schema.is_numeric
         yield schema.is_numeric or rule.outcome in schema.target.values
@@ -34,7 +38,7 @@ def _checks(rule_set: RuleSet) -> Iterator[bool]:
         yield len(rule_set.base) == len(rule_set.ceilings) == classes
         yield all(len(rule.weights) == classes for rule in learned)
     elif rule_set.combiner is Combiner.BEST_RULE:
-        yield not schema.is_numeric and len(rule_set.decided) == len(learned)
+        yield schema.is_numeric or len(rule_set.decided) == len(learned)
     else:
         yield from _tree_checks(rule_set.learned, width)
 

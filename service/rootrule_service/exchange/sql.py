@@ -25,6 +25,10 @@ def write_query(rule_set: RuleSet, options: QueryOptions) -> str:
         raise InvalidInput(
             f"There is no dialect {shown(options.dialect)}: only {listed(DIALECTS)}."
         )
+    if (rule_set.provenance and rule_set.provenance.options.method == "causes") or any(
+        c.fields for c in rule_set.fields
+    ):
+        raise InvalidInput("These rules read related rows, which the SQL export cannot. Use json.")
     fields = Fields(rule_set, dialect)
     plan = plan_of(rule_set, fields)
     kept = options.columns or [column.name for column in rule_set.fields]

@@ -13,6 +13,7 @@ from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import AnyRule, Rule
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.hashing import fingerprint
+from rootrule_service.data.related import absent_fields
 from rootrule_service.data.summary import Summary
 from rootrule_service.data.target import normal_class
 from rootrule_service.learn.refitting import redecided, reweighed
@@ -93,7 +94,7 @@ def _measured(
     rule_set: RuleSet, table: RawTable, file: str, has_lost: bool, progress: Progress
 ) -> tuple[RuleSet, Summary]:
     target = rule_set.schema.target
-    if absent := [column.name for column in rule_set.fields if not table.find(column.name)]:
+    if absent := absent_fields(rule_set.fields, table):
         raise InvalidInput(f"The table lacks {listed(absent)}, so the rules cannot be measured.")
     notes = [note for note in rule_set.notes if note != _UNFITTED]
     is_unfitted, rule_set = (
@@ -102,7 +103,7 @@ def _measured(
     )
     if is_unfitted and rule_set.combiner is Combiner.ADDITIVE:
         rule_set = reweighed(rule_set, table, progress.part(0, 0))
-    elif rule_set.combiner is Combiner.BEST_RULE:
+    elif rule_set.combiner is Combiner.BEST_RULE and rule_set.class_rules:
         rule_set = redecided(rule_set, table, progress.part(0, 0))
     tally = Tally.of(table, target)
     result = tally.evaluate(Matcher(replace(rule_set, doubt=0)), progress.part(0, 0.4))

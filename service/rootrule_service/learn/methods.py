@@ -131,7 +131,7 @@ def given(options: object) -> dict[str, Any]:
 
 
 def check_types(types: dict[str, str]) -> None:
-    kinds = [kind.value for kind in ColumnType]
+    kinds = [kind.value for kind in ColumnType if kind not in (ColumnType.KEY, ColumnType.ROWS)]
     for column, kind in types.items():
         if kind not in kinds:
             raise InvalidInput(

@@ -60,14 +60,21 @@ def summary_of_rows(
     target = matcher.rule_set.schema.target
     names = [name for name in dict.fromkeys([target.name, *columns]) if table.find(name)]
     names = names[:_MOST_EXAMPLE_COLUMNS]
-    sample = table.take(rows, [*names, *(column.name for column in matcher.fields)])
-    tally = Tally.of(sample, target)
-    tally.add(matcher, tally.known, progress)
+    if any(column.fields for column in matcher.fields):
+        # A record's related rows may be among the others, so the table stays whole.
+        names = [name for name in names if not table.require(name, "a column").is_nested]
+        sample, tally = table, Tally.of(table, target)
+        tally.add(matcher, rows, progress)
+        scored, rows = np.isin(np.arange(table.rows), rows), np.arange(table.rows)
+    else:
+        sample = table.take(rows, [*names, *(column.name for column in matcher.fields)])
+        tally, scored = Tally.of(sample, target), np.ones(len(rows), np.bool_)
+        tally.add(matcher, tally.known, progress)
     misses, unexplained = tally.misses, []
     if isinstance(tally.scores, Scores):
         truth = read_outcomes(sample.require(target.name, "the target"), target)
         for code, name in enumerate(truth.column.values, 1):
-            own = truth.values == code
+            own = scored & (truth.values == code)
             if normal is not None and cells.fold(name) == cells.fold(normal):
                 misses[own] = 0
             elif own.any():

@@ -23,7 +23,16 @@ class CompiledBestRule:
         rules, classes = rule_set.class_rules, rule_set.schema.target.values
         self.most_fired = len(rules)
         label = {name: position for position, name in enumerate(classes)}
-        self._masks = compile_masks(rules, axes)
+        self._masks = compile_masks(rule_set.rules, axes)
+        if rule_set.schema.is_numeric:
+            self.most_fired = len(rule_set.rules)
+            numbers = np.array([rule.outcome for rule in rule_set.rules], np.float64)
+            sizes = np.array(
+                [*(rule.covered for rule in rule_set.rules), rule_set.default[0]], float
+            )
+            labels = np.zeros(len(numbers), np.int32)
+            self._arrays = (labels, numbers, sizes, np.array(rule_set.default[1:2]))
+            return
         self._arrays = (
             np.array([label[rule.outcome] for rule in rules], np.int32),
             *rule_chances(rule_set),
@@ -93,6 +102,10 @@ def _weigh(
     if len(fired) == 0:
         return int(default.argmax())
     outcome, chance = labels[fired[0]], chances[fired[0]]
+    if len(default) == 1:
+        # For a number, `chances` are the rules' predictions.
+        probabilities[0] = chance
+        return 0
     for label in range(len(default)):
         probabilities[label] *= 1 - chance
     for rule in fired:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rootrule.diagnosis import Candidate, Status
 from rootrule.errors import InvalidInput, listed, shown
+from rootrule.patterns import OWN, Atom, Pattern
 from rootrule.rule_set import Combiner, RuleSet
 from rootrule.schema import Column, ColumnType, Schema
 from rootrule.tree import Evidence, Node
@@ -14,6 +15,9 @@ from rootrule_service.arrays import Floats
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.derived import compute, is_computed
+from rootrule_service.data.occurrences import Evaluator
+from rootrule_service.data.patterning import Patterns, pattern_of
+from rootrule_service.data.related import Rows, rows_of_record, rows_of_table
 from rootrule_service.match.additive import CompiledAdditive
 from rootrule_service.match.answers import (
     INCOMPLETE,
@@ -64,8 +68,11 @@ class Matcher:
         self.fields = rule_set.fields
         derived = [column for column in rule_set.tested if column.derivation]
         self._computed = [column for column in derived if is_computed(column)]
-        self._read = self.fields + [column for column in derived if not is_computed(column)]
-        self.axes = Axes(self._read + self._computed)
+        self._patterns = Patterns([column for column in derived if pattern_of(column)])
+        levels = [c for c in derived if not is_computed(c) and not pattern_of(c)]
+        self._read = self.fields + levels
+        self.axes = Axes(self._read + self._computed + self._patterns.columns)
+        self._lists = [column for column in self.fields if column.type is ColumnType.ROWS]
         self._combiner = _COMBINERS.get(rule_set.combiner, CompiledTree)(
             rule_set.learned, self.axes
         )
@@ -92,6 +99,11 @@ class Matcher:
         readings = [read(sent[field]) for read, field in self._readers]
         if self._computed:
             readings += [values[0] for values in self._compute(list(np.array(readings)[:, None]))]
+        if self._lists:
+            zone, place = self.rule_set.schema.timezone, self.axes.position
+            lists = {c.name: rows_of_record(c, sent[place[c.name]], zone) for c in self._lists}
+            found = self._match_patterns(list(np.array(readings, float)[:, None]), lists)
+            readings += [float(values[0]) for values in found]
         answers = self._answer(np.array([readings], np.float64))
         notes = [
             field_note(column, reading, sent[self.axes.position[column.inputs[0]]])
@@ -112,15 +124,24 @@ class Matcher:
     def read(self, table: RawTable) -> list[Floats]:
         """The readings on each axis. A column that the table lacks is missing throughout."""
         names = [column.name for column in table.columns]
-        if names and not any(cells.fold(name) in self._by_fold for name in names):
+        if (
+            names
+            and not table.related
+            and not any(cells.fold(name) in self._by_fold for name in names)
+        ):
             raise self._no_shared_field("table", names)
         absent = np.broadcast_to(cells.MISSING, table.rows)
         timezone = self.rule_set.schema.timezone
+        lists = {column.name: rows_of_table(column, table, timezone) for column in self._lists}
         readings = [
-            raw.read(column, timezone) if (raw := table.find(column.inputs[0])) else absent
+            lists[column.name].counts
+            if column.name in lists
+            else raw.read(column, timezone)
+            if (raw := table.find(column.inputs[0]))
+            else absent
             for column in self._read
         ]
-        return readings + self._compute(readings)
+        return readings + self._compute(readings) + self._match_patterns(readings, lists)
 
     def blocks(self, readings: list[Floats], rows: int) -> Iterator[tuple[slice, Answers]]:
         """Answers the rows a block at a time, so that memory stays bounded."""
@@ -140,6 +161,12 @@ class Matcher:
             sources = [self.fields[at] for at in inputs], [readings[at] for at in inputs]
             computed.append(compute(column, *sources, self.rule_set.schema.timezone))
         return computed
+
+    def _match_patterns(self, readings: list[Floats], lists: dict[str, Rows]) -> list[Floats]:
+        if not lists:
+            return []
+        own = {column.name: values for column, values in zip(self.fields, readings, strict=False)}
+        return self._patterns.readings(lists | {OWN: Rows.of_own(own, len(readings[0]))})
 
     def _answer(self, readings: Floats) -> Answers:
         answers = Answers.empty(len(readings), len(self.classes) or 1, self._combiner.most_fired)
@@ -194,3 +221,4 @@ def compile_kernels() -> None:
     ones = list(root.weights)
     for combiner in _COMBINERS:
         Matcher(RuleSet(schema, combiner, [], ones, [root], base=ones, ceilings=ones)).diagnose({})
+    Evaluator(Pattern([Atom(OWN)])).readings({OWN: Rows.of_own({}, 1)})

@@ -1,9 +1,11 @@
 """Says what is wrong with a field."""
 
 from rootrule.errors import shown
-from rootrule.rules import bound_text
+from rootrule.patterns import Pattern
+from rootrule.rules import bound_text, plain
 from rootrule.schema import Column, ColumnType
 from rootrule_service.data import cells
+from rootrule_service.data.patterning import pattern_of
 
 NO_RULES = "This version has no rules, so it gives every record the same answer."
 
@@ -11,6 +13,11 @@ NO_RULES = "This version has no rules, so it gives every record the same answer.
 def field_note(column: Column, reading: float, cell: object) -> str:
     """For a reading that is missing, unusable, or outside the trusted limits."""
     name = shown(column.name)
+    if pattern := pattern_of(column):
+        if reading != reading or reading == cells.UNUSABLE:
+            return f"{column.name} cannot be told: {_lack(pattern, reading)}."
+    elif column.type is ColumnType.ROWS and reading == cells.UNUSABLE:
+        return f"{name} is unusable: it is not a list of rows."
     if reading != reading:
         return f"{name} is missing."
     if reading != cells.UNUSABLE:
@@ -27,6 +34,17 @@ def field_note(column: Column, reading: float, cell: object) -> str:
         return f"{name} is unusable: {text} is not a number."
     example = "2026-03-01 14:30+08:00" if column.zoned else "2026-03-01 14:30, with no zone"
     return f"{name} is unusable: {text} is not a time like {example}."
+
+
+def _lack(pattern: Pattern, reading: float) -> str:
+    if reading == cells.UNUSABLE:
+        return "the rows are unusable, or too many to search"
+    if not pattern.needs:
+        return "the rows, or a value in them, are missing"
+    (test,) = pattern.needs.tests
+    return (
+        f"it is not yet at {plain(test.field)} {plain(test.values[0])}, or a value there is missing"
+    )
 
 
 def reading_text(column: Column, reading: float | None) -> str:

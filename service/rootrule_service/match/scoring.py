@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput, LimitExceeded, counted, listed, shown
@@ -18,6 +17,7 @@ from rootrule.schema import Column
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
+from rootrule_service.data.related import absent_fields
 from rootrule_service.data.target import MAX_CLASSES, read_outcomes
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.match.answers import (
@@ -210,13 +210,11 @@ class _NumberTally(Tally):
         self.misses[rows] = abs(self._predicted[rows] - self.truth[rows])
 
 
-def evaluate(
-    matcher: Matcher, table: pa.Table, progress: Progress
-) -> Evaluation | NumericEvaluation:
-    raw = RawTable(table)
+def evaluate(matcher: Matcher, raw: RawTable, progress: Progress) -> Evaluation | NumericEvaluation:
     tally = Tally.of(raw, matcher.rule_set.schema.target)
+    tally.notes += raw.notes
     if left_out := raw.rows - len(tally.known):
         tally.notes.append(f"Left out {counted(left_out, 'row')} with no value for the target.")
-    if absent := [column.name for column in matcher.fields if not raw.find(column.name)]:
+    if absent := absent_fields(matcher.fields, raw):
         tally.notes.append(f"The table lacks {listed(absent)}, which the rules test.")
     return tally.evaluate(matcher, progress)

@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rootrule.schema import ColumnType
 from rootrule_service.arrays import Floats, Indices
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
+from rootrule_service.data.patterning import pattern_of
 from rootrule_service.match.answers import STATUSES
 from rootrule_service.match.axes import is_trusted
 from rootrule_service.match.matcher import Matcher
@@ -15,9 +17,8 @@ from rootrule_service.match.notes import NO_RULES, field_note
 _MOST_NOTES = 10
 
 
-def diagnose_table(matcher: Matcher, table: pa.Table) -> tuple[pa.Table, int]:
+def diagnose_table(matcher: Matcher, raw: RawTable) -> tuple[pa.Table, int]:
     """Also counts the rows with an unseen, unusable or out-of-range value."""
-    raw = RawTable(table)
     readings = matcher.read(raw)
     status, outcome, rule = (np.empty(raw.rows, np.int32) for _ in range(3))
     probability = np.empty(raw.rows)
@@ -43,7 +44,7 @@ def diagnose_table(matcher: Matcher, table: pa.Table) -> tuple[pa.Table, int]:
             "ref": _labelled(np.zeros(raw.rows, np.int32), [matcher.rule_set.ref]),
         }
     )
-    return diagnosed, int(np.count_nonzero(unseen))
+    return diagnosed.replace_schema_metadata(raw.metadata), int(np.count_nonzero(unseen))
 
 
 def _labelled(codes: Indices, texts: list[str]) -> pa.Array:
@@ -67,7 +68,11 @@ def _notes(matcher: Matcher, table: RawTable, readings: list[Floats]) -> pa.Arra
         codes[troubled] = 1
         notes = [field_note(column, cells.MISSING, None)]
         odd = troubled[~np.isnan(values[troubled])]
-        if raw and len(odd):
+        if len(odd) and (column.type is ColumnType.ROWS or pattern_of(column)):
+            found, same = np.unique(values[odd], return_inverse=True)
+            codes[odd] = same + 2
+            notes += [field_note(column, reading, None) for reading in found.tolist()]
+        elif raw and len(odd):
             keys = values[odd] if column.derivation else raw.distinct.positions[odd]
             _, first, same = np.unique(keys, return_index=True, return_inverse=True)
             codes[odd] = same + 2

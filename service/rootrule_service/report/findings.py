@@ -14,6 +14,11 @@ _MOST_RULES = 6
 
 def verdicts(rule_set: RuleSet, summary: Summary | None) -> Iterator[str]:
     """How far the rules can be trusted, and what they leave open."""
+    if summary and summary.findings:
+        for cause in summary.findings.causes:
+            yield f"{cause.text}: {cause.effect:+.3g} on each of {counted(len(cause.lots), 'lot')}."
+        yield from (note for note in rule_set.notes if note.startswith(("Compared", "The ")))
+        return
     if not rule_set.rules:
         return
     if folded := rule_set.cross_validation:

@@ -1,6 +1,7 @@
 """Renders a version as one HTML file that needs nothing else."""
 
 from functools import cache
+from statistics import median
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
@@ -9,7 +10,7 @@ from rootrule.evaluation import Scores
 from rootrule.listing import widest_rules
 from rootrule.rule_set import RuleSet
 from rootrule.rules import outcome_text, percent
-from rootrule_service.data.summary import Summary
+from rootrule_service.data.summary import StepPlot, Summary
 from rootrule_service.report.findings import leading_rules, verdicts
 from rootrule_service.report.outline import outline
 
@@ -31,11 +32,13 @@ def render(rule_set: RuleSet, summary: Summary | None) -> str:
         summary=summary,
         numeric=rule_set.schema.is_numeric,
         verdicts=list(verdicts(rule_set, summary)),
-        leading=leading_rules(rule_set),
+        leading=[] if summary and summary.findings else leading_rules(rule_set),
         listed=listed,
         outcomes=outcomes,
         colours=dict(zip(outcomes, _COLOURS, strict=False)),
         other_colour=_OTHERS,
+        palette=_COLOURS,
+        medians=_medians,
         lines=lines,
         tree_is_cut=is_cut,
         scores=scores,
@@ -43,6 +46,11 @@ def render(rule_set: RuleSet, summary: Summary | None) -> str:
         tested={column.name for column in rule_set.tested + rule_set.fields},
         options={name: value for name, value in options.items() if value not in (None, [], {})},
     )
+
+
+def _medians(plot: StepPlot) -> list[float]:
+    pairs = list(zip(plot.tool_of, plot.outcomes, strict=True))
+    return [median(y for own, y in pairs if own == tool) for tool in range(len(plot.tools))]
 
 
 def _largest_classes(scores: Scores) -> list[int]:

@@ -10,12 +10,15 @@ import pyarrow as pa
 
 from rootrule.errors import InvalidInput, LimitExceeded
 from rootrule.wire.tables import table_from
+from rootrule_service.data.columns import RawTable
 from rootrule_service.server.unpacked import unpacked_bytes
 
 MOST_COLUMNS = 100_000
 
 _UPLOADS_HELD = 2
 """Of the largest size. More can wait if they are smaller."""
+_RELATED = "related "
+_MOST_TABLES = 100
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -31,6 +34,8 @@ class Upload:
         self.parts[field] += chunk
         self.size += len(chunk)
         self._check(self.size)
+        if len(self.parts) > _MOST_TABLES:
+            raise LimitExceeded(f"An upload can hold {_MOST_TABLES} tables. Send fewer.")
 
     def check_tables(self) -> None:
         unpacked = 0
@@ -46,6 +51,12 @@ class Upload:
 
     def table(self, field: str = "chunk") -> pa.Table:
         return table_from(self.parts.pop(field))
+
+    def records(self) -> RawTable:
+        """The table, with any tables of related rows."""
+        fields = [field for field in self.parts if field.startswith(_RELATED)]
+        related = {field.removeprefix(_RELATED): RawTable(self.table(field)) for field in fields}
+        return RawTable(self.table(), related)
 
     def table_if_any(self, field: str = "chunk") -> pa.Table | None:
         return self.table(field) if field in self.parts else None
@@ -72,7 +83,10 @@ class Uploads:
             field = request.WhichOneof("part") or ""
             if not field.endswith("chunk"):
                 raise InvalidInput("After its first message, an upload must hold only chunks.")
-            upload.add(field, getattr(request, field))
+            part = getattr(request, field)
+            if field == "related_chunk":
+                field, part = _RELATED + part.name[:200], part.chunk
+            upload.add(field, part)
             self._check_room()
         upload.check_tables()
         self._check_room()

@@ -56,6 +56,12 @@ def breaking_changes(old: RuleSet, new: RuleSet) -> list[str]:
     sent = {fold(column.name): column.kind(old.schema.timezone) for column in old.fields}
     if needed := [column.name for column in new.fields if fold(column.name) not in sent]:
         changes.append(f"It needs new input fields: {listed(needed)}.")
+    had = {fold(f"{column.name}.{each.name}") for column in old.fields for each in column.fields}
+    inner = [f"{column.name}.{each.name}" for column in new.fields for each in column.fields]
+    if needed := [
+        name for name in inner if fold(name) not in had and fold(name.partition(".")[0]) in sent
+    ]:
+        changes.append(f"It needs new fields in related rows: {listed(needed)}.")
     for column in new.fields:
         kind = column.kind(new.schema.timezone)
         if (earlier := sent.get(fold(column.name), kind)) != kind:

@@ -9,7 +9,7 @@ from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.target import normal_class
 from rootrule_service.learn.auto.candidates import candidates
 from rootrule_service.learn.auto.chosen import Chosen
-from rootrule_service.learn.auto.clauses import Clause, Sample
+from rootrule_service.learn.auto.clauses import Clause, Sample, columns_of
 from rootrule_service.learn.auto.noise import has_signal
 from rootrule_service.learn.auto.pairs import paying_pairs, with_pairs
 from rootrule_service.learn.auto.stance import (
@@ -75,11 +75,22 @@ def _search(
     selector = stance.selector(sample, length, related, drawn)
     chosen = selector.select(most, stance.passes, progress.part(0.45, 1))
     normal = normal_class(data.classes, data.class_counts)
+
+    def cost(clause: Clause) -> float:
+        """A rule none of whose columns says anything alone gets no leniency."""
+        if related[list(columns_of(clause))].any():
+            return selector.cost(clause)
+        return (
+            2 * sample.unit * sum(map(sample.surprise, clause))
+            if stance.price < 1
+            else selector.cost(clause)
+        )
+
     tidier = Tidier(sample, selector.pool.origins)
     if data.numbers is not None:
         chosen = tidier.for_the_few(chosen)
     elif len(data.classes) == 2:
         chosen = tidier.pruned(chosen, selector.cost)
         chosen = chosen if normal is None else tidier.for_the_fault(chosen, normal, most)
-        chosen = tidier.pruned(tidier.joined(chosen, length), selector.cost)
+        chosen = tidier.pruned(tidier.joined(chosen, length), cost)
     return {clause: selector.pool.origins[clause] for clause in chosen.clauses}, stance

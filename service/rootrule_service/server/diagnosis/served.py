@@ -19,13 +19,14 @@ class Served:
         self.name = rule_set.ref.partition("@")[0]
         self.matcher = Matcher(rule_set)
         self._fired_rule = cache(lambda position: fired_rule_message(rule_set.rules[position]))
+        self._read = _cell_or_rows if any(c.fields for c in rule_set.fields) else _cell
         # Loads or compiles the kernel here, rather than in a caller's time.
         self.matcher.diagnose({})
 
     def answer(self, request: pb.DiagnoseRequest) -> tuple[pb.DiagnoseResponse, bool]:
         """Also tells whether the record has a value unlike those of training."""
         fields = request.record.fields
-        verdict = self.matcher.diagnose({name: _cell(fields[name]) for name in fields})
+        verdict = self.matcher.diagnose({name: self._read(fields[name]) for name in fields})
         outcome, probability = verdict.candidates[0] if verdict.candidates else ("", 0)
         response = pb.DiagnoseResponse(
             status=STATUS_NUMBERS[verdict.status],
@@ -41,6 +42,17 @@ class Served:
         for outcome, probability in verdict.candidates:
             response.candidates.add(outcome=outcome, probability=probability)
         return response, verdict.has_unseen
+
+
+def _cell_or_rows(value: Value) -> object:
+    if not value.HasField("list_value"):
+        return _cell(value)
+    return [
+        {name: _cell(cell) for name, cell in row.struct_value.fields.items()}
+        if row.HasField("struct_value")
+        else None
+        for row in value.list_value.values
+    ]
 
 
 def _cell(value: Value) -> object:

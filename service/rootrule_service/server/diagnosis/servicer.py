@@ -58,7 +58,7 @@ class DiagnosisServicer:
         upload = await self._uploads.receive(requests, "chunk")
         async with self._table_turns:
             answers, unseen = await to_thread(
-                lambda: diagnose_table(served.matcher, upload.table())
+                lambda: diagnose_table(served.matcher, upload.records())
             )
             answers = answers.append_column("stale", [np.full(len(answers), stale)])
             self._decisions.add_table(served.name, caller.name, answers, unseen)

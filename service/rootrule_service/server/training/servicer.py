@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from rootrule.baskets import MineOptions
+from rootrule.causes import CauseOptions
 from rootrule.errors import InvalidInput, NotFound, shown
 from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
@@ -13,7 +14,7 @@ from rootrule.v1 import training_pb2 as pb
 from rootrule.wire.messages import from_message
 from rootrule_service.learn.baskets.mining import check_mine_options
 from rootrule_service.learn.merging.merge import check_is_tree
-from rootrule_service.learn.methods import check_options
+from rootrule_service.learn.methods import check_options, check_timezone
 from rootrule_service.server.access import Caller, Role
 from rootrule_service.server.handlers import Service
 from rootrule_service.server.training import work
@@ -61,6 +62,24 @@ class TrainingServicer:
         asked = " ".join([header.vote, *sorted(header.refs)]).encode()
         job = await self._desk.start_version("merge", header, asked, receive, caller)
         return pb.MergeResponse(job=job)
+
+    async def FindCauses(
+        self, requests: AsyncIterator[pb.FindCausesRequest], caller: Caller
+    ) -> pb.FindCausesResponse:
+        header: pb.FindCausesHeader = await read_header(requests, "header")
+        options = from_message(header.options, CauseOptions)
+        check_timezone(options.timezone)
+        if header.only_pivot:
+            pivot = partial(work.pivot, await self._uploads.receive(requests, "chunk"), options)
+            return pb.FindCausesResponse(job=self._desk.start("pivot a history", pivot))
+
+        async def receive() -> work.Work:
+            upload = await self._uploads.receive(requests, "chunk")
+            return partial(work.find_causes, upload, options, header.source[:255])
+
+        asked = header.options.SerializeToString(deterministic=True)
+        job = await self._desk.start_version("find causes for", header, asked, receive, caller)
+        return pb.FindCausesResponse(job=job)
 
     async def Evaluate(
         self, requests: AsyncIterator[pb.EvaluateRequest], caller: Caller

@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator
 from datetime import UTC
 from functools import partial
 
+from rootrule.errors import NotFound
 from rootrule.v1 import store_pb2 as pb
+from rootrule.v1 import summary_pb2
 from rootrule.wire.chunks import chunks
 from rootrule.wire.messages import to_message
 from rootrule_service.exchange.formats import export
@@ -97,6 +99,15 @@ class StoreServicer:
 
         job = await self._desk.start_version("import", header, b"", receive, caller)
         return pb.ImportRuleSetResponse(job=job)
+
+    async def GetCauses(self, request: pb.GetCausesRequest, caller: Caller) -> pb.GetCausesResponse:
+        exact, _ = await to_thread(self._store.payload, Ref.parse(request.ref))
+        summary = await to_thread(self._store.summary, exact)
+        if not (summary and summary.findings):
+            raise NotFound(f"{exact} was not made by a search for causes.")
+        return pb.GetCausesResponse(
+            findings=to_message(summary.findings, summary_pb2.CauseFindings)
+        )
 
     async def RenderReport(
         self, request: pb.RenderReportRequest, caller: Caller

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from rootrule.baskets import MineOptions
+from rootrule.causes import CauseOptions
 from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import training_pb2 as pb
@@ -15,6 +16,7 @@ from rootrule_service.data.profile import profile
 from rootrule_service.exchange.document import read_document
 from rootrule_service.learn import editing, screening, training
 from rootrule_service.learn.baskets.mining import mine_baskets
+from rootrule_service.learn.causes.study import lot_table, study
 from rootrule_service.match import scoring
 from rootrule_service.match.matcher import Matcher
 from rootrule_service.progress import Progress
@@ -54,9 +56,17 @@ def import_rules(upload: Upload, source: str, progress: Progress) -> Draft:
     )
 
 
+def find_causes(upload: Upload, options: CauseOptions, source: str, progress: Progress) -> Draft:
+    return Draft.of(*study(upload.records(), options, source, progress))
+
+
+def pivot(upload: Upload, options: CauseOptions, progress: Progress) -> Findings:
+    return Findings.of(*lot_table(upload.records(), options))
+
+
 def evaluate(upload: Upload, rule_set: RuleSet, progress: Progress) -> pb.Evaluation:
     progress = progress.part(0, 1, "Scoring")
-    return evaluation_message(scoring.evaluate(Matcher(rule_set), upload.table(), progress))
+    return evaluation_message(scoring.evaluate(Matcher(rule_set), upload.records(), progress))
 
 
 def describe(upload: Upload, options: TrainOptions, progress: Progress) -> Findings:

@@ -1,0 +1,32 @@
+"""Python's values as Arrow columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from rootrule.wire.records import json_value
+
+
+def table_of_records(records: Sequence[Any]) -> pa.Table:
+    names = dict.fromkeys(name for record in records for name in record.keys())  # noqa: SIM118
+    columns = [column_of([json_value(record.get(name)) for record in records]) for name in names]
+    return pa.table(columns, names=[str(name) for name in names])
+
+
+def column_of(values: Any) -> pa.Array:
+    try:
+        # NaN means missing to the service too, so plain floats need no search for it.
+        array = pa.array(values, from_pandas=str(getattr(values, "dtype", "")) != "float64")
+        stored = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        # Among numbers, Arrow would read False as 0.
+        is_objects = str(getattr(values, "dtype", "object")) == "object"
+        hides_flags = is_objects and pa.types.is_floating(stored) and bool in map(type, values)
+        if not (isinstance(stored, pa.BaseExtensionType) or hides_flags):
+            return array
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        pass
+    # Cells of mixed or exotic types travel as text, as they would in a CSV file.
+    cells = map(json_value, values)
+    texts = [None if cell is None else str(cell).encode(errors="replace") for cell in cells]
+    return pa.array(texts, pa.string())

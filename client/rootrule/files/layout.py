@@ -1,0 +1,145 @@
+"""Finds the table in a sheet of cells: below any title, and without its units or footer."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rootrule.errors import InvalidInput, counted, shown
+
+Row = Sequence[str]
+
+EDGE_ROWS = 200
+"""How many rows at each end are looked at."""
+
+_MOST_TITLE_ROWS, _MOST_FOOTER_ROWS, _MOST_UNIT_ROWS = 30, 10, 2
+_is_figure = re.compile(r"[-+\N{MINUS SIGN}(]?[.,]?\d[\d\s.,:/'eE+%)TZ-]*([AP]M)?").fullmatch
+_is_blank_figure = re.compile(r"|-+|\?|#?n/?a|nan|nat|null|none|#.*[!?]", re.IGNORECASE).fullmatch
+_TOTALS = "(grand |sub)?totals?|sum|summe|gesamt|average|mean|count|[合總总小][計计]|平均值?"
+_is_total = re.compile(f"({_TOTALS}) *([:\N{FULLWIDTH COLON}(].*)?", re.IGNORECASE).fullmatch
+
+
+@dataclass(frozen=True)
+class Head:
+    names: list[str]
+    first_record: int
+    """From 0."""
+    notes: list[str]
+
+
+def find_head(rows: Sequence[Row], header_row: int | None, name: str) -> Head:
+    """`rows` are the first of the sheet, with their cells trimmed."""
+    if not any(map(any, rows)):
+        raise InvalidInput(f"{name} is empty. It needs a header row and records.")
+    if header_row is not None and not 0 < header_row <= len(rows):
+        raise InvalidInput(f"{name} has no header in row {header_row}. Rows count from 1.")
+    at = _header(rows) if header_row is None else header_row - 1
+    notes = []
+    if title := next((cell for row in rows[:at] for cell in row if cell), None):
+        notes.append(
+            f"In {name}, skipped {counted(at, 'row')} above the header, from {shown(title)}."
+        )
+    first = at + 1
+    while (
+        first <= at + _MOST_UNIT_ROWS
+        and first < len(rows)
+        and _holds_units(rows[first], rows[first + 1 :])
+    ):
+        notes.append(f"In {name}, skipped row {first + 1} as units: {_quoted(rows[first])}.")
+        first += 1
+    return Head([" ".join(cell.split()) for cell in rows[at]], first, notes)
+
+
+def footer_rows(rows: Sequence[Row], width: int) -> int:
+    """How many of the last rows are no records, blank ones included."""
+    count = 0
+    for at in reversed(range(max(len(rows) - _MOST_FOOTER_ROWS, 1), len(rows))):
+        if any(rows[at]) and not _is_footer(rows, at, width):
+            break
+        count += 1
+    return count if width > 1 else 0
+
+
+def footer_notes(rows: Sequence[Row], name: str) -> list[str]:
+    filled = [row for row in rows if any(row)]
+    return (
+        [f"In {name}, skipped a footer of {counted(len(filled), 'row')}: {_quoted(filled[0])}."]
+        if filled
+        else []
+    )
+
+
+def _header(rows: Sequence[Row]) -> int:
+    filled = [sum(map(bool, row)) for row in rows]
+    sizes = sorted(count for count in filled if count)
+    wide = max(0.6 * sizes[len(sizes) * 3 // 4], min(2, sizes[len(sizes) // 2]))
+    usual, _ = Counter(len(row) for row in rows if any(row)).most_common(1)[0]
+    at = next(at for at, count in enumerate(filled) if count >= wide)
+    for later in range(at + 1, min(len(rows) - 1, _MOST_TITLE_ROWS)):
+        above = rows[later - 1]
+        is_apart = not any(above) or next(filter(None, above)).endswith(
+            (":", "\N{FULLWIDTH COLON}")
+        )
+        is_wider = max(filled[:later]) < filled[later] or len(rows[at]) != usual == len(rows[later])
+        if (
+            filled[later] >= max(wide, filled[at])
+            and (is_apart or is_wider)
+            and _names_columns(rows, later, at)
+        ):
+            at = later
+    return at
+
+
+def _names_columns(rows: Sequence[Row], at: int, rival: int) -> bool:
+    """Whether a row is all words, none of which comes again in its column."""
+    others = [*rows[rival + 1 : at], *rows[at + 1 :]]
+    if any(
+        cell and (_is_figure(cell) or cell in _column(others, n)) for n, cell in enumerate(rows[at])
+    ):
+        return False
+    # In a table of words that all differ, any row would pass.
+    below = [_column(rows[at + 1 :], n) for n in range(len(rows[at]))]
+    return any(_is_numeric(cells) or len(set(cells)) <= len(cells) / 2 > 1 for cells in below)
+
+
+def _holds_units(row: Row, below: Sequence[Row]) -> bool:
+    has_unit = False
+    for at, cell in enumerate(row):
+        cells = _column(below, at)
+        if _is_figure(cell) or (cell in cells and not _is_blank_figure(cell)):
+            return False
+        has_unit |= _is_numeric(cells) and not _is_blank_figure(cell)
+    return has_unit
+
+
+def _is_footer(rows: Sequence[Row], at: int, width: int) -> bool:
+    filled = [cell for cell in rows[at] if cell]
+    column = _column(rows[:at], rows[at].index(filled[0]))
+    if filled[0] in column:
+        return False
+    if _is_total(filled[0]):
+        return True
+    is_sparse = len(filled) == 1 or 2 * len(filled) <= width
+    is_apart = any(not any(row) for row in rows[max(at - 3, 0) : at])
+    is_prose = bool(
+        re.search(r"[\s:\N{FULLWIDTH COLON}]|^[#*(=-]\D", filled[0])
+    ) and not _is_figure(filled[0])
+    is_unlike = is_prose and not any(" " in cell for cell in column[-20:-3] or column)
+    return is_sparse and (
+        is_unlike
+        or (is_prose and (is_apart or len(rows[at]) < width))
+        or (is_apart and not _is_figure(filled[0]) and len(filled) == 1)
+    )
+
+
+def _column(rows: Sequence[Row], at: int) -> list[str]:
+    return [row[at] for row in rows if at < len(row) and row[at]]
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    telling = [cell for cell in cells if not _is_blank_figure(cell)]
+    return bool(telling) and sum(map(bool, map(_is_figure, telling))) >= 0.75 * len(telling)
+
+
+def _quoted(row: Row) -> str:
+    return shown(", ".join(filter(None, row)))

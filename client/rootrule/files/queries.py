@@ -1,0 +1,42 @@
+"""Runs a query on the caller's side."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from rootrule.errors import InvalidInput
+from rootrule.files.columns import column_of
+from rootrule.sources import Query
+
+
+def read_query(query: Query) -> pa.Table:
+    """Its transaction is rolled back. No message quotes the URL, which may hold a password."""
+    try:
+        import sqlalchemy as sa
+    except ModuleNotFoundError:
+        raise InvalidInput(
+            "A query needs SQLAlchemy and a driver. Install rootrule-client[sql]."
+        ) from None
+    try:
+        url = sa.make_url(query.url)
+        if "@" in f"{url.host}{url.database}" and url.password:
+            raise ValueError
+        if url.drivername in ("postgres", "postgresql"):
+            url = url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and not Path(url.database or "").is_file():
+            raise InvalidInput(f"There is no database {url.database}. Check the path.")
+        with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+            result = connection.execution_options(no_parameters=True).exec_driver_sql(query.sql)
+            names, rows = list(result.keys()), result.all()
+    except sa.exc.DBAPIError as error:
+        raise InvalidInput(f"The query failed: {str(error.orig).splitlines()[0]}") from None
+    except sa.exc.ResourceClosedError:
+        raise InvalidInput("The query gives no rows. Write a SELECT.") from None
+    except ModuleNotFoundError as error:
+        raise InvalidInput(f"That database needs the driver {error.name}. Install it.") from None
+    except (sa.exc.ArgumentError, ValueError):
+        raise InvalidInput(
+            "The database's URL must be like postgresql://user:password@host/database. In a "
+            "password, write @ as %40."
+        ) from None
+    return pa.table([column_of([row[at] for row in rows]) for at in range(len(names))], names=names)

@@ -1,0 +1,1 @@
+"""Root causes in lot histories."""
