@@ -6,7 +6,7 @@ from pathlib import Path
 import rootrule
 from benchmarks.timing import pin_to_one_core
 
-RUNS = ["trees", "class_rules", "accuracy", "merging", "causes", "reading"]
+RUNS = ["trees", "class_rules", "accuracy", "merging", "causes", "reading", "patterns"]
 
 
 def main():

@@ -3,11 +3,12 @@
 from rootrule.calls.causes import CauseCalls
 from rootrule.calls.diagnosis import DiagnosisCalls
 from rootrule.calls.exchange import ExchangeCalls
+from rootrule.calls.patterns import PatternCalls
 from rootrule.calls.promotion import PromotionCalls
 from rootrule.channel import DEFAULT_TIMEOUT, Addresses, FilePath, Security, joined
 
 
-class Client(PromotionCalls, CauseCalls, ExchangeCalls, DiagnosisCalls):
+class Client(PromotionCalls, CauseCalls, PatternCalls, ExchangeCalls, DiagnosisCalls):
     """Trains, manages and diagnoses. One client may be shared between threads."""
 
 

@@ -53,13 +53,17 @@ def given_keywords(keywords: Mapping[str, Any], allowed: type) -> dict[str, Any]
             raise InvalidInput(f"There is no option {shown(keyword)}. {suggestion(keyword, known)}")
     given = {name: value for name, value in keywords.items() if value is not None}
     if "taxonomy" in given:
-        given["taxonomy"] = _taxonomies(given["taxonomy"])
+        given["taxonomy"] = taxonomies(given["taxonomy"])
     return given
 
 
-def _taxonomies(given: Any) -> list[Taxonomy]:
+def taxonomies(given: Any) -> list[Taxonomy]:
     """One or a list of these: a table with a column per level, or a tuple of column names."""
-    return [_taxonomy(each) for each in (given if isinstance(given, list) else [given])]
+    return [
+        _taxonomy(each)
+        for each in (given if isinstance(given, list) else [given])
+        if each is not None
+    ]
 
 
 def _taxonomy(given: Any) -> Taxonomy:

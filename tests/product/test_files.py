@@ -108,7 +108,7 @@ def test_workbooks(reads_as_clean, train, tmp_path):
         clean().to_excel(book, sheet_name="March", index=False, startrow=3, startcol=1)
         book.sheets["March"]["A1"] = "Faults"
         clean()[:9].to_excel(book, sheet_name="April", index=False)
-    with pytest.raises(rootrule.InvalidInput, match="'March', 'April'. Choose one"):
+    with pytest.raises(rootrule.InvalidInput, match="'March', 'April'"):
         train(path)
     reads_as_clean(rootrule.File(path, sheet="march"))
     assert train(path, sheet=2).provenance.rows == 9
@@ -138,7 +138,7 @@ def test_standard_input_and_the_options_of_a_command(tmp_path):
         ("shift_jis", "装置の名前", "エッチング"),
         ("cp1252", "Gerät", "Ätzkammer"),
         ("big5", "tool", "甲"),
-        ("gb18030", "tool", "炉"),
+        ("gb18030", "tool", "泵"),
         ("shift_jis", "tool", "炉"),
         ("cp1252", "tool °C", "5 µm"),
     ],

@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from rootrule import Error, __version__
-from rootrule.cli import causes, connection, demo, learning, mining, rules, serve, studying, using
+from rootrule.cli import (
+    causes,
+    connection,
+    demo,
+    learning,
+    mining,
+    patterns,
+    rules,
+    serve,
+    studying,
+    using,
+)
 from rootrule.cli.output import print_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +28,7 @@ for command in (
 ):
     app.command()(command)
 app.command(context_settings=serve.CONTEXT)(serve.serve)
+app.add_typer(patterns.app, name="learn")
 app.add_typer(mining.app, name="mine")
 app.add_typer(rules.app, name="rules")
 

@@ -45,7 +45,7 @@ def itemsets(
         return
     commonest = found.nlargest(limit or len(found), "count").itertuples(index=False)
     rows = [(", ".join(items), count, f"{support:.2%}") for items, count, support in commonest]
-    _print(["Items", "Baskets>", "Support>"], rows, found, "itemsets")
+    print_found(["Items", "Baskets>", "Support>"], rows, found, "itemsets")
 
 
 @app.command()
@@ -76,10 +76,10 @@ def rules(
         )
         for r in found.head(limit or len(found)).to_dict("records")
     ]
-    _print(["If", "Then", "Baskets>", "Conf.>", "Lift>"], rows, found, "rules")
+    print_found(["If", "Then", "Baskets>", "Conf.>", "Lift>"], rows, found, "rules")
 
 
-def _print(
+def print_found(
     headers: list[str], rows: Sequence[Sequence[object]], found: "pd.DataFrame", what: str
 ) -> None:
     if rows:

@@ -19,7 +19,8 @@ _ENCODINGS = {
     "cp1252": "windows-1252",
 }
 _WIDER = {"big5": "cp950", "shift_jis": "cp932", "gb2312": "gb18030", "gbk": "gb18030"}
-_SAME_CHAOS, _SAME_COHERENCE = 0.02, 0.1
+_SAME_CHAOS = 0.1
+"""On a few words, the library can rate the right reading this much worse than a wrong one."""
 
 
 def as_utf8(data: bytes, encoding: str | None, name: str) -> tuple[bytes, list[str]]:
@@ -45,13 +46,8 @@ def as_utf8(data: bytes, encoding: str | None, name: str) -> tuple[bytes, list[s
         raise InvalidInput(
             f"{name} is no text in a known encoding. Give --encoding, or save it as UTF-8."
         )
-    best = readings[0]
-    likely = [
-        each
-        for each in readings
-        if each.chaos <= best.chaos + _SAME_CHAOS
-        and each.coherence >= best.coherence - _SAME_COHERENCE
-    ]
+    best = min(readings, key=lambda each: each.chaos)
+    likely = [each for each in readings if each.chaos <= best.chaos + _SAME_CHAOS]
     if len(likely) > 1:
         choices = "; ".join(
             f"as {_ENCODINGS[each.encoding]}, {_example(str(each))}" for each in likely

@@ -98,7 +98,12 @@ def _checked(delimiter: str) -> str:
 
 
 def _sniffed(text: bytes) -> str:
-    lines = text[: 4 * _SNIFFED_CHARACTERS].decode(errors="ignore").splitlines()[:_SNIFFED_LINES]
+    lines = (
+        text[: 4 * _SNIFFED_CHARACTERS]
+        .replace(b"\0", b"")
+        .decode(errors="ignore")
+        .splitlines()[:_SNIFFED_LINES]
+    )
     sample = "\n".join(line for line in lines if line.strip())[:_SNIFFED_CHARACTERS]
     dialect = (
         clevercsv.Detector().detect(sample, delimiters=",;\t|", method="consistency")

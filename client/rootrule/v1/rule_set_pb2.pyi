@@ -420,8 +420,8 @@ class Pattern(google.protobuf.message.Message):
     @property
     def gaps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Gap]: ...
     @property
-    def needs(self) -> global___Atom:
-        """Until a record has such a row, the pattern's absence is not known."""
+    def needs(self) -> global___Pattern:
+        """Until a record has this one, the pattern's absence is not known."""
 
     def __init__(
         self,
@@ -430,7 +430,7 @@ class Pattern(google.protobuf.message.Message):
         gaps: collections.abc.Iterable[global___Gap] | None = ...,
         all_different: builtins.bool = ...,
         counted: builtins.int | None = ...,
-        needs: global___Atom | None = ...,
+        needs: global___Pattern | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_counted", b"_counted", "counted", b"counted", "needs", b"needs"]) -> builtins.bool: ...
     def ClearField(self, field_name: typing.Literal["_counted", b"_counted", "all_different", b"all_different", "atoms", b"atoms", "counted", b"counted", "gaps", b"gaps", "needs", b"needs"]) -> None: ...

@@ -53,18 +53,22 @@ class TrainRequest(google.protobuf.message.Message):
 
     HEADER_FIELD_NUMBER: builtins.int
     CHUNK_FIELD_NUMBER: builtins.int
+    RELATED_CHUNK_FIELD_NUMBER: builtins.int
     chunk: builtins.bytes
     @property
     def header(self) -> global___TrainHeader: ...
+    @property
+    def related_chunk(self) -> rootrule.v1.rule_set_pb2.RelatedChunk: ...
     def __init__(
         self,
         *,
         header: global___TrainHeader | None = ...,
         chunk: builtins.bytes = ...,
+        related_chunk: rootrule.v1.rule_set_pb2.RelatedChunk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["header", "chunk"] | None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part", "related_chunk", b"related_chunk"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "header", b"header", "part", b"part", "related_chunk", b"related_chunk"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["header", "chunk", "related_chunk"] | None: ...
 
 global___TrainRequest = TrainRequest
 
@@ -78,6 +82,7 @@ class TrainHeader(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     OPTIONS_FIELD_NUMBER: builtins.int
     SOURCE_FIELD_NUMBER: builtins.int
+    PATTERNS_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     """Becomes the job's id. Repeating it gives the first job again. Generated when empty."""
     name: builtins.str
@@ -85,6 +90,10 @@ class TrainHeader(google.protobuf.message.Message):
     """The name of the file, for the provenance. Never opened."""
     @property
     def options(self) -> rootrule.v1.rule_set_pb2.TrainOptions: ...
+    @property
+    def patterns(self) -> global___PatternOptions:
+        """When set, patterns are mined from the related rows, and offered to the learner as columns."""
+
     def __init__(
         self,
         *,
@@ -92,11 +101,161 @@ class TrainHeader(google.protobuf.message.Message):
         name: builtins.str = ...,
         options: rootrule.v1.rule_set_pb2.TrainOptions | None = ...,
         source: builtins.str = ...,
+        patterns: global___PatternOptions | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["options", b"options"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "options", b"options", "request_id", b"request_id", "source", b"source"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["options", b"options", "patterns", b"patterns"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "options", b"options", "patterns", b"patterns", "request_id", b"request_id", "source", b"source"]) -> None: ...
 
 global___TrainHeader = TrainHeader
+
+@typing.final
+class PatternOptions(google.protobuf.message.Message):
+    """What to mine. The pages on sequences, traces, graphs and relations in docs/ have each option."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    ID_FIELD_NUMBER: builtins.int
+    TIME_FIELD_NUMBER: builtins.int
+    EVENT_FIELD_NUMBER: builtins.int
+    MIN_SUPPORT_FIELD_NUMBER: builtins.int
+    MAX_LENGTH_FIELD_NUMBER: builtins.int
+    MAX_GAP_FIELD_NUMBER: builtins.int
+    MAX_SPAN_FIELD_NUMBER: builtins.int
+    WITHIN_FIELD_NUMBER: builtins.int
+    MAXIMAL_FIELD_NUMBER: builtins.int
+    TAXONOMY_FIELD_NUMBER: builtins.int
+    PRECEDES_FIELD_NUMBER: builtins.int
+    NODE_FIELD_NUMBER: builtins.int
+    ENDS_FIELD_NUMBER: builtins.int
+    LABEL_FIELD_NUMBER: builtins.int
+    DIRECTED_FIELD_NUMBER: builtins.int
+    CHUNK_BY_FIELD_NUMBER: builtins.int
+    BEAM_FIELD_NUMBER: builtins.int
+    KEYS_FIELD_NUMBER: builtins.int
+    kind: builtins.str
+    """"sequences", "traces", "graphs" or "relations". MineSequences also takes "moments"."""
+    id: builtins.str
+    """The column that tells each row's sequence, run or graph."""
+    time: builtins.str
+    event: builtins.str
+    min_support: builtins.float
+    max_length: builtins.int
+    max_gap: builtins.float
+    """In seconds, or in the units of a time that is a number."""
+    max_span: builtins.float
+    within: builtins.float
+    maximal: builtins.bool
+    node: builtins.str
+    label: builtins.str
+    directed: builtins.bool
+    chunk_by: builtins.str
+    beam: builtins.int
+    @property
+    def taxonomy(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[rootrule.v1.rule_set_pb2.Taxonomy]: ...
+    @property
+    def precedes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def ends(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        kind: builtins.str = ...,
+        id: builtins.str | None = ...,
+        time: builtins.str | None = ...,
+        event: builtins.str | None = ...,
+        min_support: builtins.float | None = ...,
+        max_length: builtins.int | None = ...,
+        max_gap: builtins.float | None = ...,
+        max_span: builtins.float | None = ...,
+        within: builtins.float | None = ...,
+        maximal: builtins.bool | None = ...,
+        taxonomy: collections.abc.Iterable[rootrule.v1.rule_set_pb2.Taxonomy] | None = ...,
+        precedes: collections.abc.Iterable[builtins.str] | None = ...,
+        node: builtins.str | None = ...,
+        ends: collections.abc.Iterable[builtins.str] | None = ...,
+        label: builtins.str | None = ...,
+        directed: builtins.bool | None = ...,
+        chunk_by: builtins.str | None = ...,
+        beam: builtins.int | None = ...,
+        keys: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_beam", b"_beam", "_chunk_by", b"_chunk_by", "_directed", b"_directed", "_event", b"_event", "_id", b"_id", "_label", b"_label", "_max_gap", b"_max_gap", "_max_length", b"_max_length", "_max_span", b"_max_span", "_maximal", b"_maximal", "_min_support", b"_min_support", "_node", b"_node", "_time", b"_time", "_within", b"_within", "beam", b"beam", "chunk_by", b"chunk_by", "directed", b"directed", "event", b"event", "id", b"id", "label", b"label", "max_gap", b"max_gap", "max_length", b"max_length", "max_span", b"max_span", "maximal", b"maximal", "min_support", b"min_support", "node", b"node", "time", b"time", "within", b"within"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_beam", b"_beam", "_chunk_by", b"_chunk_by", "_directed", b"_directed", "_event", b"_event", "_id", b"_id", "_label", b"_label", "_max_gap", b"_max_gap", "_max_length", b"_max_length", "_max_span", b"_max_span", "_maximal", b"_maximal", "_min_support", b"_min_support", "_node", b"_node", "_time", b"_time", "_within", b"_within", "beam", b"beam", "chunk_by", b"chunk_by", "directed", b"directed", "ends", b"ends", "event", b"event", "id", b"id", "keys", b"keys", "kind", b"kind", "label", b"label", "max_gap", b"max_gap", "max_length", b"max_length", "max_span", b"max_span", "maximal", b"maximal", "min_support", b"min_support", "node", b"node", "precedes", b"precedes", "taxonomy", b"taxonomy", "time", b"time", "within", b"within"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_beam", b"_beam"]) -> typing.Literal["beam"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_chunk_by", b"_chunk_by"]) -> typing.Literal["chunk_by"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_directed", b"_directed"]) -> typing.Literal["directed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_event", b"_event"]) -> typing.Literal["event"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_id", b"_id"]) -> typing.Literal["id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_label", b"_label"]) -> typing.Literal["label"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_gap", b"_max_gap"]) -> typing.Literal["max_gap"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_length", b"_max_length"]) -> typing.Literal["max_length"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_span", b"_max_span"]) -> typing.Literal["max_span"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_maximal", b"_maximal"]) -> typing.Literal["maximal"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_support", b"_min_support"]) -> typing.Literal["min_support"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_node", b"_node"]) -> typing.Literal["node"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_time", b"_time"]) -> typing.Literal["time"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_within", b"_within"]) -> typing.Literal["within"] | None: ...
+
+global___PatternOptions = PatternOptions
+
+@typing.final
+class MineSequencesRequest(google.protobuf.message.Message):
+    """One message of an event log."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    @property
+    def options(self) -> global___PatternOptions: ...
+    def __init__(
+        self,
+        *,
+        options: global___PatternOptions | None = ...,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "part", b"part"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "options", b"options", "part", b"part"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["options", "chunk"] | None: ...
+
+global___MineSequencesRequest = MineSequencesRequest
+
+@typing.final
+class MineSequencesResponse(google.protobuf.message.Message):
+    """The job that was started."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    @property
+    def job(self) -> global___Job: ...
+    def __init__(
+        self,
+        *,
+        job: global___Job | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+
+global___MineSequencesResponse = MineSequencesResponse
 
 @typing.final
 class TrainResponse(google.protobuf.message.Message):

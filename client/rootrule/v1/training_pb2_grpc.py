@@ -73,6 +73,11 @@ class TrainingServiceStub(object):
                 request_serializer=rootrule_dot_v1_dot_training__pb2.MineRequest.SerializeToString,
                 response_deserializer=rootrule_dot_v1_dot_training__pb2.MineResponse.FromString,
                 _registered_method=True)
+        self.MineSequences = channel.stream_unary(
+                '/rootrule.v1.TrainingService/MineSequences',
+                request_serializer=rootrule_dot_v1_dot_training__pb2.MineSequencesRequest.SerializeToString,
+                response_deserializer=rootrule_dot_v1_dot_training__pb2.MineSequencesResponse.FromString,
+                _registered_method=True)
         self.GetFindings = channel.unary_stream(
                 '/rootrule.v1.TrainingService/GetFindings',
                 request_serializer=rootrule_dot_v1_dot_training__pb2.GetFindingsRequest.SerializeToString,
@@ -161,6 +166,13 @@ class TrainingServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MineSequences(self, request_iterator, context):
+        """Starts a job that finds the frequent sequences in an event log.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetFindings(self, request, context):
         """Streams the table that a job found. NOT_FOUND: an unknown job, or one with no such table.
         """
@@ -233,6 +245,11 @@ def add_TrainingServiceServicer_to_server(servicer, server):
                     servicer.Mine,
                     request_deserializer=rootrule_dot_v1_dot_training__pb2.MineRequest.FromString,
                     response_serializer=rootrule_dot_v1_dot_training__pb2.MineResponse.SerializeToString,
+            ),
+            'MineSequences': grpc.stream_unary_rpc_method_handler(
+                    servicer.MineSequences,
+                    request_deserializer=rootrule_dot_v1_dot_training__pb2.MineSequencesRequest.FromString,
+                    response_serializer=rootrule_dot_v1_dot_training__pb2.MineSequencesResponse.SerializeToString,
             ),
             'GetFindings': grpc.unary_stream_rpc_method_handler(
                     servicer.GetFindings,
@@ -453,6 +470,33 @@ class TrainingService(object):
             '/rootrule.v1.TrainingService/Mine',
             rootrule_dot_v1_dot_training__pb2.MineRequest.SerializeToString,
             rootrule_dot_v1_dot_training__pb2.MineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MineSequences(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/rootrule.v1.TrainingService/MineSequences',
+            rootrule_dot_v1_dot_training__pb2.MineSequencesRequest.SerializeToString,
+            rootrule_dot_v1_dot_training__pb2.MineSequencesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -76,6 +76,12 @@ class TrainingServiceStub:
     ]
     """Starts a job that finds the frequent itemsets, or the rules, in baskets of items."""
 
+    MineSequences: grpc.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.MineSequencesRequest,
+        rootrule.v1.training_pb2.MineSequencesResponse,
+    ]
+    """Starts a job that finds the frequent sequences in an event log."""
+
     GetFindings: grpc.UnaryStreamMultiCallable[
         rootrule.v1.training_pb2.GetFindingsRequest,
         rootrule.v1.training_pb2.GetFindingsResponse,
@@ -163,6 +169,12 @@ class TrainingServiceAsyncStub:
         rootrule.v1.training_pb2.MineResponse,
     ]
     """Starts a job that finds the frequent itemsets, or the rules, in baskets of items."""
+
+    MineSequences: grpc.aio.StreamUnaryMultiCallable[
+        rootrule.v1.training_pb2.MineSequencesRequest,
+        rootrule.v1.training_pb2.MineSequencesResponse,
+    ]
+    """Starts a job that finds the frequent sequences in an event log."""
 
     GetFindings: grpc.aio.UnaryStreamMultiCallable[
         rootrule.v1.training_pb2.GetFindingsRequest,
@@ -265,6 +277,14 @@ class TrainingServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[rootrule.v1.training_pb2.MineResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.MineResponse]]:
         """Starts a job that finds the frequent itemsets, or the rules, in baskets of items."""
+
+    @abc.abstractmethod
+    def MineSequences(
+        self,
+        request_iterator: _MaybeAsyncIterator[rootrule.v1.training_pb2.MineSequencesRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[rootrule.v1.training_pb2.MineSequencesResponse, collections.abc.Awaitable[rootrule.v1.training_pb2.MineSequencesResponse]]:
+        """Starts a job that finds the frequent sequences in an event log."""
 
     @abc.abstractmethod
     def GetFindings(

@@ -55,8 +55,14 @@ def frame_of(table: pa.Table) -> pd.DataFrame:
 
 def _tuples(lists: pa.ListArray) -> NDArray[np.object_]:
     """Those of one length at a time, so that no Python code runs per row."""
-    names = np.array(lists.values.dictionary.to_pylist(), object)
-    codes, starts = lists.values.indices.to_numpy(), lists.offsets.to_numpy()
+    if pa.types.is_list(lists.values.type):
+        names, codes = _tuples(lists.values), np.arange(len(lists.values))
+    else:
+        names, codes = (
+            np.array(lists.values.dictionary.to_pylist(), object),
+            lists.values.indices.to_numpy(),
+        )
+    starts = lists.offsets.to_numpy()
     lengths, tuples = np.diff(starts), np.empty(len(lists), object)
     for length in np.flatnonzero(np.bincount(lengths)):
         rows = np.flatnonzero(lengths == length)

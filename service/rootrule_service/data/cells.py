@@ -36,6 +36,7 @@ TIMESTAMP = (
     r"([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)? ?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?)?"
 )
 WITH_OFFSET = r".*:[0-9]{2}.*(Z|UTC|GMT|[+-][0-9]{1,2}(:?[0-9]{2})?)"
+WIDE_DIGIT = "[\uff10-\uff19]"
 NO_READING = frozenset(
     [
         "",
@@ -99,7 +100,7 @@ def read_number(cell: object, percent_of: float = 100) -> float:
         return UNUSABLE
     if isinstance(cell, float | Decimal):
         number = float(cell)
-    elif _is_number(text := spelling(cell)):
+    elif _is_number(text := _narrow(spelling(cell))):
         number = float(text)
     elif _is_any_number(text) and not _is_two_way(text):
         mark = "." if _has_decimal_point(text) else ","
@@ -107,6 +108,11 @@ def read_number(cell: object, percent_of: float = 100) -> float:
     else:
         return MISSING if text.casefold() in NO_READING else UNUSABLE
     return UNUSABLE if number <= NOT_APPLICABLE else number
+
+
+def _narrow(text: str) -> str:
+    is_wide = not text.isascii() and re.search(WIDE_DIGIT, text)
+    return unicodedata.normalize("NFKC", text) if is_wide else text
 
 
 def percent_of(column: Column) -> float:
@@ -135,7 +141,7 @@ def _count_rows(cell: object) -> float:
 def parse_time(cell: object) -> datetime | None:
     if isinstance(cell, datetime):
         return cell
-    text = cell.isoformat() if isinstance(cell, date) else spelling(cell)
+    text = cell.isoformat() if isinstance(cell, date) else _narrow(spelling(cell))
     if not _is_timestamp(text) and _is_any_time(text):
         # Alone, a date must make sense in just one order.
         orders = (spellings.plain_times(pa.array([text]), order)[0] for order in spellings.ORDERS)

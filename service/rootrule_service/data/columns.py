@@ -115,7 +115,11 @@ class RawColumn:
     @cached_property
     def texts(self) -> pa.Array:
         """The distinct cells of a text column, trimmed."""
-        return pc.utf8_trim_whitespace(self.distinct.cells.fill_null(""))
+        texts = self.distinct.cells.fill_null("")
+        if not pc.all(pc.string_is_ascii(texts)).as_py():
+            is_wide = pc.match_substring_regex(texts, cells.WIDE_DIGIT)
+            texts = pc.if_else(is_wide, pc.utf8_normalize(texts, "NFKC"), texts)
+        return pc.utf8_trim_whitespace(texts)
 
     def matching(self, pattern: str) -> Flags:
         """Which of `texts` match as a whole."""

@@ -31,6 +31,8 @@ class Dataset:
     """The predictors before encoding, for the whole table."""
     table_rows: Ints | None = None
     """Each row's place in `typed`. None when all rows are here, in order."""
+    spans: Ints | None = None
+    """Rows that must share a fold, where those are more than a group."""
 
     @property
     def rows(self) -> int:
@@ -80,6 +82,7 @@ class Dataset:
             hashes=self.hashes[rows],
             numbers=None if self.numbers is None else self.numbers[rows],
             groups=None if self.groups is None else self.groups[rows],
+            spans=None if self.spans is None else self.spans[rows],
             table_rows=rows if self.table_rows is None else self.table_rows[rows],
         )
 

@@ -32,7 +32,7 @@ def derived_column(
     kind = ColumnType.CATEGORY if names else ColumnType.NUMBER
     column = Column(name, kind, names, derivation=derivation)
     sources, readings = [each.column for each in inputs], [each.values for each in inputs]
-    return _typed(column, derived.compute(column, sources, readings, timezone))
+    return typed_readings(column, derived.compute(column, sources, readings, timezone))
 
 
 class Deriver:
@@ -146,10 +146,10 @@ class Deriver:
             read = cells.cell_reader(column, None)
             if absent := [value for value in finest.values if read(value) == cells.UNUSABLE]:
                 self.notes.append(f"The taxonomy gives no {shown(name)} for {listed(absent)}.")
-            yield _typed(column, raw.read(column, None))
+            yield typed_readings(column, raw.read(column, None))
 
 
-def _typed(column: Column, readings: Floats) -> TypedColumn:
+def typed_readings(column: Column, readings: Floats) -> TypedColumn:
     usable = np.isfinite(readings)
     if not column.is_discrete:
         return measured(column, np.where(usable, readings, cells.MISSING), [])

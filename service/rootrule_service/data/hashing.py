@@ -46,6 +46,8 @@ def fingerprint(table: RawTable, target: str) -> str:
                 _add_numbers(hashes, raw.read(column, None), seed)
         elif not raw.is_nested:
             _add_codes(hashes, raw.distinct.positions, _cell_hashes(raw, seed))
+    for name in sorted(table.related):
+        hashes += np.uint64(_text_hash(fingerprint(table.related[name], name)))
     _finish(hashes)
     sums = np.array([len(hashes), hashes.sum(), (hashes * hashes).sum()], "<u8")
     return hashlib.sha256(sums.tobytes()).hexdigest()[:32]

@@ -43,7 +43,7 @@ class Evaluator:
     """Each appearance of a variable gets a number of its own, so that equality is a gap of 0."""
 
     def __init__(self, pattern: Pattern) -> None:
-        self._pattern, self._needs = pattern, pattern.needs and Evaluator(Pattern([pattern.needs]))
+        self._pattern, self._needs = pattern, pattern.needs and Evaluator(pattern.needs)
         self._fields: list[list[str]] = []
         first: dict[str, int] = {}
         owner: list[int] = []

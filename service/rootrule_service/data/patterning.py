@@ -35,7 +35,7 @@ def fields_used(columns: Iterable[Column], relation: str) -> set[str]:
     return {
         field
         for pattern in filter(None, map(pattern_of, columns))
-        for atom in [*pattern.atoms, *filter(None, [pattern.needs])]
+        for atom in [*pattern.atoms, *(pattern.needs.atoms if pattern.needs else [])]
         if atom.relation == relation
         for field in [*atom.variables, *(test.field for test in atom.tests)]
     }

@@ -37,8 +37,10 @@ class Prepared:
     """The columns by which a person would find a row again."""
 
 
-def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepared:
-    table = RawTable(data)
+def prepare(
+    data: pa.Table | RawTable, options: TrainOptions, progress: Progress, has_patterns: bool = False
+) -> Prepared:
+    table = data if isinstance(data, RawTable) else RawTable(data)
     reader = ColumnReader(table, options)
     target = reader.target()
     offered = reader.offered(progress)
@@ -70,7 +72,7 @@ def prepare(data: pa.Table, options: TrainOptions, progress: Progress) -> Prepar
     if table.unnamed:
         notes.append(f"Set aside {counted(table.unnamed, 'column')} with no name.")
     notes += set_aside_notes(reasons) + reader.notes + deriver.notes
-    if not predictors:
+    if not (predictors or has_patterns):
         raise InvalidInput(" ".join(["The table has no column to learn from.", *notes]))
     read = {typed.column.name: typed for typed in [target, *predictors]}
     needed = [name for typed in predictors for name in typed.column.inputs if name not in read]
@@ -103,6 +105,24 @@ def encode(prepared: Prepared, progress: Progress) -> Dataset:
         labels, numbers = (target.values - 1).astype(np.uint16), None
     typed = {each.column.name: each for each in by_name}
     return Dataset(prepared.schema, scales, codes, labels, hashes, numbers, prepared.groups, typed)
+
+
+def with_columns(data: Dataset, made: list[TypedColumn]) -> Dataset:
+    """With further predictors, of just its rows. They come last, so an earlier one wins a tie."""
+    typed = {scale.column.name: data.unencoded(at) for at, scale in enumerate(data.scales)}
+    made = [each for each in made if each.present and not each.is_constant]
+    codes = np.empty((len(made), data.rows), np.uint16)
+    sample = encoding.sample_rows(data.hashes)
+    scales = [encoding.encode(each, sample, row) for each, row in zip(made, codes, strict=True)]
+    columns = [*data.schema.columns, *(each.column for each in made)]
+    return replace(
+        data,
+        schema=replace(data.schema, columns=columns),
+        scales=data.scales + scales,
+        codes=np.vstack([data.codes, codes]),
+        typed=typed | {each.column.name: each for each in made},
+        table_rows=None,
+    )
 
 
 def binning_notes(prepared: Prepared) -> list[str]:

@@ -8,13 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rootrule.patterns import TRACE
 from rootrule.schema import Column, ColumnType
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawColumn, RawTable
-
-TRACE = "trace"
-"""A table of samples is its own trace."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,7 @@ def rows_of_table(column: Column, table: RawTable, timezone: str | None) -> Rows
     if raw and raw.is_list:
         return _nested(column, raw, timezone)
     if not raw and column.name == TRACE:
+        # A table of samples is its own trace.
         return _joined(column, table, table, timezone)
     blank = {field.name: np.empty(0) for field in column.fields}
     unread = raw.array.is_valid().to_numpy() if raw else nothing

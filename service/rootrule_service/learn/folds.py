@@ -47,6 +47,8 @@ def _units(data: Dataset) -> Ints:
 
     In a table of a few small categories, equal rows are separate records, and are left apart.
     """
+    if data.spans is not None:
+        return np.unique(data.spans, return_inverse=True)[1]
     if data.groups is not None:
         return np.unique(data.groups, return_inverse=True)[1]
     # How many equal rows a row would have by chance, were the columns independent.

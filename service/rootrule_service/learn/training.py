@@ -11,6 +11,7 @@ from rootrule.errors import InvalidInput, listed, shown
 from rootrule.options import TrainOptions
 from rootrule.rule_set import Combiner, Provenance, RuleSet
 from rootrule.tree import Source
+from rootrule_service.data.columns import RawTable
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.hashing import fingerprint
 from rootrule_service.data.prepare import Prepared, binning_notes, encode, prepare
@@ -31,6 +32,7 @@ from rootrule_service.learn.methods import (
     method_name,
     with_defaults,
 )
+from rootrule_service.learn.patterns.mining import Miner, for_related_rows, with_patterns
 from rootrule_service.learn.screening import significant_columns
 from rootrule_service.learn.summarising import summarise
 from rootrule_service.learn.trees.leaves import check_class_weights
@@ -42,14 +44,17 @@ _MANY_RULES = 50
 
 
 def train(
-    table: pa.Table,
+    table: RawTable,
     options: TrainOptions,
     file: str,
     progress: Progress,
     parent: RuleSet | None = None,
+    miner: Miner | None = None,
 ) -> tuple[RuleSet, Summary]:
-    """`parent` is the tree that `options.merge_into` names."""
+    """`parent` is the tree that `options.merge_into` names. A `miner` adds patterns as columns."""
     own = options
+    if parent and miner:
+        raise InvalidInput("Rules on patterns cannot be merged. Leave out merge_into.")
     if parent:
         options = inherited(own, parent)
     elif options.keep_periods or options.vote:
@@ -57,10 +62,12 @@ def train(
     check_options(options)
     if options.calendar is None and method_name(options) == DEFAULT_METHOD:
         options = replace(options, calendar=True)
-    reading = for_columns(options, own, table.column_names)
-    prepared = prepare(table, reading, progress.part(0, 0.05, "Reading the columns"))
+    reading = for_columns(options, own, [raw.name for raw in table.columns])
+    reading = miner.reading(reading) if miner else reading
+    prepared = prepare(table, reading, progress.part(0, 0.05, "Reading the columns"), bool(miner))
     options = with_defaults(options, prepared.schema.target)
     data = encode(prepared, progress.part(0.05, 0.1))
+    data = miner.arranged(data, prepared.rows) if miner else data
     learning = options
     if parent:
         check_class_weights(own, [*parent.schema.target.values, *data.classes])
@@ -69,6 +76,12 @@ def train(
     source = Source(fingerprint(prepared.table, options.target), data.rows, period)
 
     def learn(data: Dataset, progress: Progress) -> RuleSet:
+        if miner:
+            mined, notes = with_patterns(data, miner, prepared.rows, progress.part(0, 0.5))
+            rule_set = _screen_and_learn(mined, learning, progress.part(0.5, 1))
+            return for_related_rows(
+                replace(rule_set, sources=[source] * bool(rule_set.tree)), miner, notes
+            )
         rule_set = _screen_and_learn(data, learning, progress)
         if rule_set.tree:
             rule_set = replace(rule_set, sources=[source])

@@ -41,7 +41,9 @@ def _lack(pattern: Pattern, reading: float) -> str:
         return "the rows are unusable, or too many to search"
     if not pattern.needs:
         return "the rows, or a value in them, are missing"
-    (test,) = pattern.needs.tests
+    if not pattern.needs.atoms[0].tests:
+        return "there is no recent reading"
+    (test,) = pattern.needs.atoms[0].tests
     return (
         f"it is not yet at {plain(test.field)} {plain(test.values[0])}, or a value there is missing"
     )

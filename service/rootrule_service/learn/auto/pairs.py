@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 
 from rootrule.schema import SIGNS, ColumnType, Derivation
-from rootrule_service.data import encoding
 from rootrule_service.data.cells import fold
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.deriving import derived_column
+from rootrule_service.data.prepare import with_columns
 from rootrule_service.learn.auto.chosen import Chosen
 from rootrule_service.learn.auto.clauses import Sample, chosen_rows
 from rootrule_service.learn.auto.stance import STRICT, related_columns
@@ -67,19 +67,7 @@ def with_pairs(data: Dataset, pairs: list[Derivation]) -> Dataset:
         return data
     typed = {scale.column.name: data.unencoded(at) for at, scale in enumerate(data.scales)}
     made = [derived_column(p.text, p, [typed[name] for name in p.inputs], None) for p in pairs]
-    made = [each for each in made if each.present and not each.is_constant]
-    codes = np.empty((len(made), data.rows), np.uint16)
-    sample = encoding.sample_rows(data.hashes)
-    scales = [encoding.encode(each, sample, row) for each, row in zip(made, codes, strict=True)]
-    columns = [*data.schema.columns, *(each.column for each in made)]
-    return replace(
-        data,
-        schema=replace(data.schema, columns=columns),
-        scales=data.scales + scales,
-        codes=np.vstack([data.codes, codes]),
-        typed=typed | {each.column.name: each for each in made},
-        table_rows=None,
-    )
+    return with_columns(data, made)
 
 
 def _trial(data: Dataset, max_conditions: int, progress: Progress) -> Chosen:

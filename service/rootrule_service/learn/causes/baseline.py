@@ -13,6 +13,7 @@ from rootrule_service.learn.causes.lots import Lots
 _HUBER, _FARTHEST = 2.0, 3.0
 """In standard deviations: where a lot's weight falls, and beyond which it is merely very bad."""
 _ROUNDS = 6
+_MOST_JUMPS, _JUMP_PRICE = 4, 20
 _ENOUGH_OTHERS = 100
 _LOTS_PER_KNOT, _MOST_KNOTS = 30, 32
 
@@ -129,7 +130,7 @@ class Baseline:
         return relative
 
     def _drift(self, lots: Lots) -> Floats:
-        """The best of several broken lines, against when the lots started, ran or ended."""
+        """The best of several broken lines and jumps, by when the lots started, ran or ended."""
         count = len(self._badness)
         best, least = np.empty((count, 0)), np.inf
         if not lots.time:
@@ -141,15 +142,32 @@ class Baseline:
         np.fmax.at(last, lots.lot_of, lots.time.values)
         for times in (first, (first + last) / 2, last):
             ranks = np.sort(times[lots.finished]).searchsorted(times[lots.finished]) / count
+            jumps = self._jumps(ranks, residuals)
             for knots in (0, 1, 2, 4, 8, 12, 16, 24, _MOST_KNOTS):
                 if knots * _LOTS_PER_KNOT > count:
                     break
                 tents = np.maximum(1 - abs(ranks[:, None] * knots - np.arange(1, knots + 1)), 0)
-                design = np.hstack([self._design, tents])
-                left = residuals - design @ np.linalg.lstsq(design, residuals)[0]
-                loss = count * np.log(left @ left + 1e-300) + 2 * knots
-                best, least = (tents, loss) if loss < least - 1e-6 else (best, least)
+                for taken in range(len(jumps) + 1):
+                    drift = np.column_stack([tents, *jumps[:taken]])
+                    design = np.hstack([self._design, drift])
+                    left = residuals - design @ np.linalg.lstsq(design, residuals)[0]
+                    loss = count * np.log(left @ left + 1e-300) + 2 * knots + _JUMP_PRICE * taken
+                    best, least = (drift, loss) if loss < least - 1e-6 else (best, least)
         return best
+
+    def _jumps(self, ranks: Floats, residuals: Floats) -> list[Flags]:
+        """The sharpest changes of level, from the lots just before and after each moment."""
+        order, reach = np.argsort(ranks, kind="stable"), _LOTS_PER_KNOT // 2
+        if len(order) < 4 * reach:
+            return []
+        sums = np.append(0, residuals[order].cumsum())
+        changes = abs(sums[2 * reach :] - 2 * sums[reach:-reach] + sums[: -2 * reach])
+        noise = np.diff(residuals[order]).std() * np.sqrt(reach)
+        jumps: list[Flags] = []
+        while len(jumps) < _MOST_JUMPS and changes[at := int(changes.argmax())] > 4 * noise:
+            jumps.append(ranks >= ranks[order[at + reach]])
+            changes[max(at - reach, 0) : at + reach] = 0
+        return jumps
 
 
 def _rate(scores: Floats, mean: float) -> float:

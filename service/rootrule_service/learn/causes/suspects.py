@@ -17,7 +17,8 @@ _NEIGHBOURS = 24
 """A tool is compared with the others among this many lots that ran the step in turn."""
 _LOCAL_SHARE = 0.6
 """Of the proof, what must come from that comparison, which has fewer lots to go by."""
-_SCRAPPED = 2
+_SCRAPPED, _FEW = 2, 4
+"""A scrapped lot is this many times beyond the fit's reach. So many of them prove nothing."""
 _RECOVERY = np.log(200)
 
 
@@ -134,8 +135,10 @@ class Judge:
         """Of the lots' excess, what is left when a few scrapped ones count as typical of them."""
         scores = self.fit.scores[inside]
         scrapped = self.fit.residuals[inside] > _SCRAPPED * self.fit.reach
-        if 2 * scrapped.sum() > len(scores) or not scrapped.any() or scores.mean() <= 0:
+        if scrapped.sum() > max(len(scores) / 2, _FEW) or not scrapped.any() or scores.mean() <= 0:
             return 1.0
+        if 2 * scrapped.sum() > len(scores):
+            return 0.0
         return float(np.clip(scores[~scrapped].mean() / scores.mean(), 0, 1))
 
     def _exposed(self, kind: str, parts: list[Part]) -> Suspect:

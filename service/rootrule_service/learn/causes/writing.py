@@ -56,7 +56,8 @@ class Writer:
             tests.append(FieldTest(scale.column.name, [], part.above, part.at_most))
         reached = replace(tests[0], values=tests[0].values + self._later_steps(part.step))
         return pattern_column(
-            self._text(part), Pattern([Atom(HISTORY, tests)], needs=Atom(HISTORY, [reached]))
+            self._text(part),
+            Pattern([Atom(HISTORY, tests)], needs=Pattern([Atom(HISTORY, [reached])])),
         )
 
     def plots(self, number: int, suspect: Suspect) -> Iterator[StepPlot]:

@@ -28,6 +28,8 @@ _NOW = datetime.max.replace(tzinfo=UTC)
 
 
 def check_is_tree(rule_set: RuleSet) -> None:
+    if any(column.fields for column in rule_set.schema.columns):
+        raise InvalidInput(f"{rule_set.ref} reads related rows, and cannot be merged.")
     if not rule_set.tree:
         raise InvalidInput(
             f"{rule_set.ref} is a list of rules and no tree, so it cannot be merged. Train it "

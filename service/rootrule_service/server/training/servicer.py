@@ -9,12 +9,13 @@ from rootrule.baskets import MineOptions
 from rootrule.causes import CauseOptions
 from rootrule.errors import InvalidInput, NotFound, shown
 from rootrule.options import TrainOptions
+from rootrule.patterns import PatternOptions
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import training_pb2 as pb
 from rootrule.wire.messages import from_message
 from rootrule_service.learn.baskets.mining import check_mine_options
 from rootrule_service.learn.merging.merge import check_is_tree
-from rootrule_service.learn.methods import check_options, check_timezone
+from rootrule_service.learn.methods import check_options, check_ranges, check_timezone
 from rootrule_service.server.access import Caller, Role
 from rootrule_service.server.handlers import Service
 from rootrule_service.server.training import work
@@ -38,13 +39,15 @@ class TrainingServicer:
         header: pb.TrainHeader = await read_header(requests, "header")
         options = from_message(header.options, TrainOptions)
         check_options(options)
+        patterns = from_message(header.patterns, PatternOptions) if header.patterns.kind else None
         parent = await self._tree(options.merge_into) if options.merge_into else None
 
         async def receive() -> work.Work:
             upload = await self._uploads.receive(requests, "chunk")
-            return partial(work.train, upload, options, header.source[:255], parent)
+            return partial(work.train, upload, options, header.source[:255], parent, patterns)
 
         asked = header.options.SerializeToString(deterministic=True)
+        asked += header.patterns.SerializeToString(deterministic=True)
         job = await self._desk.start_version("train", header, asked, receive, caller)
         return pb.TrainResponse(job=job)
 
@@ -107,6 +110,16 @@ class TrainingServicer:
         upload = await self._uploads.receive(requests, "chunk")
         mining = partial(work.mine, upload, options)
         return pb.MineResponse(job=self._desk.start(f"mine {options.find}", mining))
+
+    async def MineSequences(
+        self, requests: AsyncIterator[pb.MineSequencesRequest], caller: Caller
+    ) -> pb.MineSequencesResponse:
+        options = from_message(await read_header(requests, "options"), PatternOptions)
+        check_ranges(options)
+        mining = partial(
+            work.mine_sequences, await self._uploads.receive(requests, "chunk"), options
+        )
+        return pb.MineSequencesResponse(job=self._desk.start("mine sequences", mining))
 
     async def GetFindings(
         self, request: pb.GetFindingsRequest, caller: Caller

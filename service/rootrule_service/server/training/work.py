@@ -8,6 +8,7 @@ import pyarrow as pa
 from rootrule.baskets import MineOptions
 from rootrule.causes import CauseOptions
 from rootrule.options import TrainOptions
+from rootrule.patterns import PatternOptions
 from rootrule.rule_set import RuleSet
 from rootrule.v1 import training_pb2 as pb
 from rootrule.wire.evaluations import evaluation_message
@@ -17,6 +18,8 @@ from rootrule_service.exchange.document import read_document
 from rootrule_service.learn import editing, screening, training
 from rootrule_service.learn.baskets.mining import mine_baskets
 from rootrule_service.learn.causes.study import lot_table, study
+from rootrule_service.learn.patterns.miners import miner_for
+from rootrule_service.learn.patterns.sequences import study_log
 from rootrule_service.match import scoring
 from rootrule_service.match.matcher import Matcher
 from rootrule_service.progress import Progress
@@ -39,9 +42,20 @@ Work = Callable[[Progress], Result]
 
 
 def train(
-    upload: Upload, options: TrainOptions, source: str, parent: RuleSet | None, progress: Progress
+    upload: Upload,
+    options: TrainOptions,
+    source: str,
+    parent: RuleSet | None,
+    patterns: PatternOptions | None,
+    progress: Progress,
 ) -> Draft:
-    return Draft.of(*training.train(upload.table(), options, source, progress, parent))
+    table = upload.records()
+    miner = miner_for(table, patterns, options) if patterns else None
+    return Draft.of(*training.train(table, options, source, progress, parent, miner))
+
+
+def mine_sequences(upload: Upload, options: PatternOptions, progress: Progress) -> Findings:
+    return Findings.of(*study_log(upload.records(), options, progress.part(0, 1, "Mining")))
 
 
 def merge(upload: Upload, trees: Sequence[RuleSet], vote: str, progress: Progress) -> Draft:

@@ -1,0 +1,1 @@
+"""Mines patterns in related rows, which the learners then take as columns."""
