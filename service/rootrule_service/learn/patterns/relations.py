@@ -234,16 +234,12 @@ class RelationMiner(Miner):
                     )
         for name, tests in bottom.items():
             keys = self._keys_of[name]
-            fresh = (
-                v
-                for v in (f"{c}{n or ''}" for n in count() for c in ascii_uppercase)
-                if v not in bound
-            )
             choices = [
-                [next(fresh), *(v for v in bound if bound[v] == self._domain_of[name, key])]
-                for key in keys
+                ["", *(v for v in bound if bound[v] == self._domain_of[name, key])] for key in keys
             ]
-            for variables in product(*choices):
+            for chosen in product(*choices):
+                letters = (f"{letter}{n or ''}" for n in count() for letter in ascii_uppercase)
+                variables = [each or next(v for v in letters if v not in bound) for each in chosen]
                 is_linked = self._lists[name].join or set(variables) & bound.keys()
                 if is_linked and len(set(variables)) == len(variables):
                     atom = Atom(name, [], dict(zip(keys, variables, strict=True)))

@@ -22,9 +22,9 @@ from rootrule_service.learn.patterns.mining import Mined, Miner, duration_text, 
 from rootrule_service.progress import Progress
 
 _DEFAULT_SAMPLES, _MOST_SAMPLES = 5, 300
-_LEVELS = {"": 3, "very ": 6}
-_SLOPE = 3
-"""Like the levels, in standard deviations of normal running."""
+_LEVELS = {"": 4, "very ": 8}
+_SLOPE = 4
+"""Like the levels, in deviations of normal running. Three would often come up in some sample."""
 _SLICES, _FEWEST_RUNS = 5, 3
 
 
@@ -143,8 +143,8 @@ class TraceMiner(Miner):
 
 
 def _spread(values: Floats) -> float:
-    low, high = np.quantile(values, [0.025, 0.975])
-    return float(high - low) / 3.92 or float(values.std()) or 1e-9 * (abs(float(values[0])) + 1)
+    low, high = np.quantile(values, [0.1, 0.9])
+    return float(high - low) / 2.56 or float(values.std()) or 1e-9 * (abs(float(values[0])) + 1)
 
 
 def _rounded(number: float, spread: float) -> float:
