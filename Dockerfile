@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY client client
 COPY service service
 RUN python -m venv /opt/rootrule
-RUN /opt/rootrule/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN /opt/rootrule/bin/pip install --no-cache-dir --constraint constraints.txt ".[dask]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/rootrule /opt/rootrule

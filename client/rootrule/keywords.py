@@ -37,6 +37,10 @@ def mining_message(
 
 def as_told(data: Any, keywords: Mapping[str, Any]) -> Any:
     """A path, with the keywords that say how to read it."""
+    if keywords.get("on_cluster"):
+        if not isinstance(data, str | os.PathLike):
+            raise InvalidInput("With on_cluster, the data is the location of Parquet files.")
+        return [{"location": os.fspath(data)}]
     given = {
         key: keywords[key] for key in FileOptions.__annotations__ if keywords.get(key) is not None
     }

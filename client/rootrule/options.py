@@ -37,6 +37,7 @@ class ScreenOptions(ReadingOptions, total=False):
     min_class_size: int | None
     cut: float | str | None
     parametric: bool | None
+    on_cluster: bool | None
 
 
 class Options(ScreenOptions, total=False):
@@ -117,3 +118,4 @@ class TrainOptions:
     min_class_support: float | None = None
     max_support: float | None = None
     require: list[str] = field(default_factory=list)
+    on_cluster: bool | None = None

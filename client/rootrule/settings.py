@@ -27,6 +27,10 @@ class ServerSettings:
     job_seconds: int = 6 * 3600
     max_upload_mb: int = 8192
 
+    dask_scheduler: str | None = None
+    data_location: list[str] | None = None
+    """The folders or URLs under which the cluster may read."""
+
     processes: int = 1
     max_waiting: int = 1000
     cache: str | None = None

@@ -97,11 +97,11 @@ def test_only_events_before_the_outcome_count(rr, name):
 def test_traces_use_nothing_from_the_future(rr, name):
     random, runs = np.random.default_rng(0), []
     for number in range(12):
-        time = np.arange(120)
-        ramp = np.maximum(time % 60 - 40, 0)
+        time = np.arange(240)
+        ramp = np.maximum(time % 120 - 105, 0)
         rises, falls = number % 3 != 1, number % 3 != 2
         signals = {"pressure": 3 * ramp * rises, "heat": -3 * ramp * falls, "flow": 0 * ramp}
-        noisy = {key: 500 + each + random.normal(size=120) for key, each in signals.items()}
+        noisy = {key: 500 + each + random.normal(size=240) for key, each in signals.items()}
         runs.append(
             pd.DataFrame(
                 {

@@ -55,6 +55,11 @@ _PANELS = {
         "max_conditions": _Option(int, "In a rule of auto or association: 4."),
         "max_rules": _Option(int, "For auto, as many as help, up to this. For association, 1,000."),
     },
+    "Scale": {
+        "on_cluster": _Option(
+            bool, "DATA is Parquet for the server's Dask cluster.", ("--on-cluster",)
+        ),
+    },
     "Columns": {
         "ignore": _Option(_Texts, "A column to leave out. Repeat for more."),
         "keep": _Option(_Texts, "A column to use although it is id-like or a time."),

@@ -61,6 +61,8 @@ def serve(
     max_waiting: Annotated[
         int, _in("Limits", "Diagnoses that may wait, before more are refused.", min=1)
     ] = Settings.max_waiting,
+    dask_scheduler: Annotated[str | None, _in("Scale", "Such as tcp://scheduler:8786.")] = None,
+    data_location: Annotated[list[str] | None, _in("Scale", "Where the cluster may read.")] = None,
     processes: Annotated[int, _in("Operation", "That diagnose, a core each.", min=1, max=64)] = 1,
     cache: Annotated[
         str | None, _in("Operation", "A folder for the served versions: ~/.cache/rootrule.")

@@ -48,6 +48,11 @@ training:
   jobMemoryMb: 4096
   jobSeconds: 21600
   maxUploadMb: 1024
+  dask:
+    # Such as tcp://rootrule-scheduler:8786.
+    scheduler: ""
+    # Under which the cluster may read, such as s3://fab-data/lots.
+    locations: []
   resources:
     requests: {cpu: "1", memory: 4Gi}
     limits: {memory: 11Gi}

@@ -69,6 +69,10 @@ class Dataset:
         _count_pairs(self.codes[predictor], self.labels, table)
         return table
 
+    def sampled(self, one_in: int) -> "Dataset":
+        """About that share of the rows, chosen by their content."""
+        return self.take(np.flatnonzero(self.hashes <= np.uint64((2**64 - 1) // one_in)))
+
     def unencoded(self, predictor: int) -> TypedColumn:
         typed = self.typed[self.scales[predictor].column.name]
         rows = self.table_rows

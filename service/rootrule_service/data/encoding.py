@@ -15,16 +15,16 @@ EXACT_ROWS = 50_000
 """A column with up to this many values keeps each of them. A longer one is binned."""
 BINS = 256
 
-_SAMPLED_ROWS = 20_000
+SAMPLED_ROWS = 20_000
 _GRID = 1 << 14
 
 
 def sample_rows(hashes: Words) -> Ints:
     """About 20,000 rows, chosen by their content."""
-    one_in = max(1, len(hashes) // _SAMPLED_ROWS)
+    one_in = max(1, len(hashes) // SAMPLED_ROWS)
     rows = np.flatnonzero(hashes <= np.uint64((2**64 - 1) // one_in))
     # Equal rows are taken or left together, so a table of a few distinct rows can give none.
-    few_distinct = len(np.unique(hashes[rows])) < len(rows) / 2 or len(rows) < _SAMPLED_ROWS / 2
+    few_distinct = len(np.unique(hashes[rows])) < len(rows) / 2 or len(rows) < SAMPLED_ROWS / 2
     return np.unique(hashes, return_index=True)[1] if few_distinct else rows
 
 
@@ -41,6 +41,14 @@ def encode(typed: TypedColumn, sample: Ints, codes: Codes) -> Scale:
         codes[present] = positions + 1
         return Scale(column, found, found)
 
+    scale = binned(typed, sample)
+    assert scale.highest is not None
+    assign_bins(values, scale.highest[:-1], codes)
+    return scale
+
+
+def binned(typed: TypedColumn, sample: Ints) -> Scale:
+    column = typed.column
     assert column.minimum is not None
     assert column.maximum is not None
     sampled = np.append(typed.numbers[sample], [column.minimum, column.maximum])
@@ -49,7 +57,6 @@ def encode(typed: TypedColumn, sample: Ints, codes: Codes) -> Scale:
     if column.not_applicable:
         first = NOT_APPLICABLE
         edges = np.append(first, edges)
-    assign_bins(values, edges, codes)
     lowest = np.append(first, np.nextafter(edges, np.inf))
     return Scale(column, lowest, np.append(edges, column.maximum))
 

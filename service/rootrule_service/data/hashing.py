@@ -36,6 +36,15 @@ def row_hashes(columns: Iterable[TypedColumn], rows: int) -> Words:
 
 def fingerprint(table: RawTable, target: str) -> str:
     """Of all the table's cells, so that no option but the target changes it."""
+    return digest(content_sums(table, target))
+
+
+def digest(sums: Words) -> str:
+    return hashlib.sha256(sums.astype("<u8").tobytes()).hexdigest()[:32]
+
+
+def content_sums(table: RawTable, target: str) -> Words:
+    """They add up over the partitions of a table."""
     hashes = np.full(table.rows, _text_hash(fold(target)), np.uint64)
     for raw in table.columns:
         seed, kind = np.uint64(_text_hash(fold(raw.name))), infer_type(raw)
@@ -49,8 +58,7 @@ def fingerprint(table: RawTable, target: str) -> str:
     for name in sorted(table.related):
         hashes += np.uint64(_text_hash(fingerprint(table.related[name], name)))
     _finish(hashes)
-    sums = np.array([len(hashes), hashes.sum(), (hashes * hashes).sum()], "<u8")
-    return hashlib.sha256(sums.tobytes()).hexdigest()[:32]
+    return np.array([len(hashes), hashes.sum(), (hashes * hashes).sum()], np.uint64)
 
 
 def mixed(words: Words) -> Words:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ class Variable:
     """Per code. None for categories, which have no order."""
     applies: "Variable | None" = None
     """For a number that is sometimes not applicable, whether it is."""
+    weights: Ints | None = None
+    """Where the rows are the cells of a summed table, how many each stands for."""
 
     @classmethod
     def of_numbers(cls, numbers: Floats) -> "Variable":
@@ -64,23 +66,34 @@ class Variable:
 
     @cached_property
     def counts(self) -> Ints:
-        return np.bincount(self.codes)
+        return np.bincount(self.codes, self.weights).astype(np.int64, copy=False)
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self.counts.sum())
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
 
     @cached_property
     def ranks(self) -> Floats:
         """Centred. Ties share the mean of their ranks."""
-        ranks: Floats = self.counts.cumsum() - (self.counts + len(self.codes)) / 2
+        ranks: Floats = self.counts.cumsum() - (self.counts + self.rows) / 2
         return ranks[self.codes]
 
     @cached_property
     def centred(self) -> Floats:
         assert self.values is not None
         values = self.values[self.codes]
-        centred: Floats = values - values.mean()
+        centred: Floats = values - np.average(values, weights=self.weights)
         return centred
 
     def take(self, rows: Ints) -> "Variable":
-        return replace(self, codes=self.codes[rows])
+        return replace(
+            self,
+            codes=self.codes[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
 
 class Result(NamedTuple):
@@ -99,12 +112,18 @@ def screen(data: pa.Table, options: TrainOptions, progress: Progress) -> tuple[p
     predictors = progress.part(0.5, 1, "Testing").each(prepared.predictors)
     target = Variable.of_typed(prepared.target)
     results = _test_all(map(Variable.of_typed, predictors), target, prepared.groups, options)
+    return result_table(
+        [typed.column.name for typed in prepared.predictors], results
+    ), prepared.notes
+
+
+def result_table(names: list[str], results: list[Result]) -> pa.Table:
     table = pa.Table.from_pylist([result._asdict() for result in results])
-    table = table.add_column(0, "column", [[typed.column.name for typed in prepared.predictors]])
+    table = table.add_column(0, "column", [names])
     table = table.add_column(4, "q_value", [q_values(table["p_value"].to_numpy())])
     weakness = -abs(table["effect"].to_numpy())
     order = np.lexsort((table["column"].to_numpy().astype(str), weakness, table["p_value"]))
-    return table.take(order), prepared.notes
+    return table.take(order)
 
 
 def significant_columns(data: Dataset, options: TrainOptions) -> list[int]:
@@ -113,6 +132,7 @@ def significant_columns(data: Dataset, options: TrainOptions) -> list[int]:
     return list(map(int, np.flatnonzero(q_values(p_values) <= options.significance)))
 
 
+@singledispatch
 def column_results(data: Dataset, options: TrainOptions) -> list[Result]:
     if data.numbers is None:
         target = Variable(data.labels.astype(np.int64) + 1, None)
@@ -151,11 +171,11 @@ def _test_all(
 
     def tests(column: Variable) -> list[Result]:
         if groups is None:
-            return [_test(column, target, parametric)]
+            return [relate(column, target, parametric)]
         if collapsed := _per_group(column, groups):
-            return [_test(collapsed, each, parametric, exact_below=5) for each in per_group]
+            return [relate(collapsed, each, parametric, exact_below=5) for each in per_group]
         sizes = np.bincount(groups[column.codes > 0])
-        return [_test(column, target, parametric, worth=sizes.sum() / (sizes**2).sum())]
+        return [relate(column, target, parametric, worth=sizes.sum() / (sizes**2).sum())]
 
     return [_best(tests(each) + (tests(each.applies) if each.applies else [])) for each in columns]
 
@@ -187,14 +207,14 @@ def _summaries(target: Variable, groups: Ints) -> list[Variable]:
     return [Variable.of_numbers(np.bincount(groups, target.codes == c) / sizes) for c in classes]
 
 
-def _test(
+def relate(
     x: Variable, y: Variable, parametric: bool, worth: float = 1, exact_below: float = 1
 ) -> Result:
     """`worth` is how much of a unit of evidence one row is."""
     if x.counts[0]:
         rows = np.flatnonzero(x.codes)
         x, y = x.take(rows), y.take(rows)
-    units = len(x.codes) * worth
+    units = x.rows * worth
     if min(np.count_nonzero(x.counts), np.count_nonzero(y.counts)) < 2:
         return Result("none", 0.0, 1.0, 0.0, round(units))
     if x.values is None and y.values is None:
@@ -203,7 +223,10 @@ def _test(
         classes, measured = (x, y) if x.values is None else (y, x)
         return _difference(classes, measured, parametric, units)
     first, second = (x.centred, y.centred) if parametric else (x.ranks, y.ranks)
-    r = float(np.clip(first @ second / math.sqrt((first @ first) * (second @ second)), -1, 1))
+    both, *squares = (
+        x.weighted(a) @ b for a, b in ((first, second), (first, first), (second, second))
+    )
+    r = float(np.clip(both / math.sqrt(math.prod(squares)), -1, 1))
     p_value = special.betainc(units / 2 - 1, 0.5, 1 - r * r) if units > 2 else 1
     return Result("pearson" if parametric else "spearman", r, float(p_value), r, round(units))
 
@@ -211,15 +234,17 @@ def _test(
 def _independence(x: Variable, y: Variable, worth: float, exact_below: float) -> Result:
     """Chi-square; or Fisher's test for a 2 by 2 table with an expected count under a limit."""
     pairs, counts = np.unique(x.codes * len(y.counts) + y.codes, return_counts=True)
-    rows, margins = len(x.codes), x.counts[pairs // len(y.counts)] * y.counts[pairs % len(y.counts)]
-    phi_squared = max(float((counts**2 / margins).sum()) - 1, 0)
+    if x.weights is not None:
+        counts = x.weights[np.argsort(x.codes * len(y.counts) + y.codes)]
+    rows, margins = x.rows, 1.0 * x.counts[pairs // len(y.counts)] * y.counts[pairs % len(y.counts)]
+    phi_squared = max(float((counts**2.0 / margins).sum()) - 1, 0)
     across, down = x.counts[x.counts > 0], y.counts[y.counts > 0]
     statistic, freedom = phi_squared * rows * worth, (len(across) - 1) * (len(down) - 1)
     test, p_value = "chi-square", float(special.chdtrc(freedom, statistic))
     if freedom == 1 and worth == 1 and across.min() * down.min() < exact_below * rows:
         from scipy.stats import fisher_exact
 
-        corner = np.count_nonzero((x.codes == x.codes.min()) & (y.codes == y.codes.min()))
+        corner = int(x.weighted((x.codes == x.codes.min()) * 1.0) @ (y.codes == y.codes.min()))
         table = [[corner, across[0] - corner], [down[0] - corner, across[1] - down[0] + corner]]
         test, p_value = "fisher", float(fisher_exact(np.array(table)).pvalue)
     elif across.min() * down.min() * worth < rows and _is_sparse(across, down, worth):
@@ -240,8 +265,11 @@ def _is_sparse(across: Ints, down: Ints, worth: float) -> bool:
 def _difference(classes: Variable, measured: Variable, parametric: bool, units: float) -> Result:
     """Kruskal-Wallis, ANOVA and the t-test each follow from the variance between classes."""
     values, present = measured.centred if parametric else measured.ranks, classes.counts > 0
-    sums, counts = np.bincount(classes.codes, values)[present], classes.counts[present]
-    explained = min(float((sums**2 / counts).sum() / (values @ values)), 1)
+    sums, counts = (
+        np.bincount(classes.codes, measured.weighted(values))[present],
+        classes.counts[present],
+    )
+    explained = min(float((sums**2 / counts).sum() / (measured.weighted(values) @ values)), 1)
     freedom, error_freedom = len(counts) - 1, units - len(counts)
     if not parametric:
         test, statistic = "kruskal-wallis", max(units - 1, 0) * explained

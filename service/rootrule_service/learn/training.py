@@ -1,7 +1,7 @@
 """From a table, or from stored trees, to a rule set that is ready to store."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -42,6 +42,9 @@ from rootrule_service.progress import Progress
 
 _MANY_RULES = 50
 
+OnAllRows = Callable[[Prepared, Dataset, TrainOptions, Progress], tuple[RuleSet, Source]]
+"""Learns from the whole of a table, of which `train` was given only a sample."""
+
 
 def train(
     table: RawTable,
@@ -50,6 +53,7 @@ def train(
     progress: Progress,
     parent: RuleSet | None = None,
     miner: Miner | None = None,
+    on_all_rows: OnAllRows | None = None,
 ) -> tuple[RuleSet, Summary]:
     """`parent` is the tree that `options.merge_into` names. A `miner` adds patterns as columns."""
     own = options
@@ -78,11 +82,11 @@ def train(
     def learn(data: Dataset, progress: Progress) -> RuleSet:
         if miner:
             mined, notes = with_patterns(data, miner, prepared.rows, progress.part(0, 0.5))
-            rule_set = _screen_and_learn(mined, learning, progress.part(0.5, 1))
+            rule_set = screen_and_learn(mined, learning, progress.part(0.5, 1))
             return for_related_rows(
                 replace(rule_set, sources=[source] * bool(rule_set.tree)), miner, notes
             )
-        rule_set = _screen_and_learn(data, learning, progress)
+        rule_set = screen_and_learn(data, learning, progress)
         if rule_set.tree:
             rule_set = replace(rule_set, sources=[source])
         if parent:
@@ -94,7 +98,10 @@ def train(
 
     # Learning, each fold and the later period take about as long as one another.
     learned = 0.1 + 0.9 / (options.folds + 2) if options.folds else 1
-    rule_set = learn(data, progress.part(0.1, learned, "Learning"))
+    if on_all_rows:
+        rule_set, source = on_all_rows(prepared, data, options, progress.part(0.1, learned))
+    else:
+        rule_set = learn(data, progress.part(0.1, learned, "Learning"))
     rule_set = replace(rule_set, notes=rule_set.notes + _advice(rule_set, data) + leak_notes(data))
     seen_before = parent and source.fingerprint in [each.fingerprint for each in parent.sources]
     if options.folds and not seen_before:
@@ -119,7 +126,7 @@ def merge_stored(
     return _with_provenance(merged, options, "", [], trees)
 
 
-def _screen_and_learn(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
+def screen_and_learn(data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
     notes = []
     if data.schema.target.is_flag:
         # A period with one class has nothing to split, but its rows still count in the merge.

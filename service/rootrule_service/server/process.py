@@ -138,7 +138,7 @@ class Process:
         jobs = Jobs(self._settings.jobs, self._metrics)
         self._parts.callback(jobs.close)
         shared = self._store, Desk(self._store, jobs, run), self._uploads
-        return [TrainingServicer(*shared).service, StoreServicer(*shared).service]
+        return [TrainingServicer(*shared, self._settings).service, StoreServicer(*shared).service]
 
     def _diagnosis(self, parts: ExitStack) -> DiagnosisServicer:
         cache = None

@@ -22,6 +22,12 @@ spec:
             - --job-memory-mb={{ int $own.jobMemoryMb }}
             - --job-seconds={{ int $own.jobSeconds }}
             - --max-upload-mb={{ int $own.maxUploadMb }}
+            {{- with $own.dask.scheduler }}
+            - {{ print "--dask-scheduler=" . | quote }}
+            {{- end }}
+            {{- range $own.dask.locations }}
+            - {{ print "--data-location=" . | quote }}
+            {{- end }}
             {{- include "rootrule.serverArgs" . | nindent 12 }}
           ports:
             - {name: grpc, containerPort: 50051}

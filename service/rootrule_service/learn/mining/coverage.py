@@ -1,5 +1,7 @@
 """Which training rows mined rules cover, alone and together."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from rootrule_service.arrays import Flags, Indices, Ints, Words
@@ -9,7 +11,7 @@ from rootrule_service.learn.mining.search import Found
 from rootrule_service.learn.mining.subrules import sub_rules
 from rootrule_service.progress import Progress
 
-_BLOCK_WORDS = 128
+_BLOCK_WORDS, _BLOCK_RULES = 128, 128
 
 
 def decided_rows(
@@ -20,19 +22,19 @@ def decided_rows(
     for narrower, wider in sub_rules(ranked, can_decide):
         can_decide[narrower[wider < narrower]] = False
     rules = ranked.take(np.flatnonzero(can_decide))
-    decided, uncovered = np.zeros((len(ranked.tp), 2), np.int64), class_counts.copy()
-    for label in progress.each(range(len(class_counts))):
-        first, last = items.class_starts[label : label + 2]
-        taken = _first_to_fire(items.bits, first, last, rules.items)
-        decided[np.flatnonzero(can_decide), (rules.labels != label).astype(np.int64)] += taken
-        uncovered[label] -= taken.sum()
-    return decided, uncovered
+    progress.report(0)
+    taken = items.summed(_taken, rules.items)
+    right, decided = (
+        taken[rules.labels, np.arange(len(rules.tp))],
+        np.zeros((len(ranked.tp), 2), np.int64),
+    )
+    decided[can_decide] = np.column_stack([right, taken.sum(axis=0) - right])
+    return decided, class_counts - taken.sum(axis=1)
 
 
 def count_rules(items: Items, chosen: Indices, labels: Indices) -> tuple[Ints, Ints]:
     """The tp and fp of rules given as in `Found`, each with at least one item."""
-    tp, covered = np.empty((2, len(labels)), np.int64)
-    _count_rules(items.bits, items.class_starts, chosen, labels, tp, covered)
+    tp, covered = items.summed(_counted, chosen, labels)
     return tp, covered - tp
 
 
@@ -42,10 +44,39 @@ def overrules_better(items: Items, ranked: Found, progress: Progress) -> Flags:
     With causes A and B, "not A → good" is nearly always true, yet it would hide "B → bad".
     """
     overruling = np.zeros(len(ranked.tp), np.bool_)
-    for at in progress.each(range(len(overruling))[::-1]):
-        rules = (ranked.items[at:], ranked.labels[at:], overruling[at:])
-        overruling[at] = _first_overrules(items.bits, items.class_starts, *rules)
+    for start in progress.each(range(0, len(overruling), _BLOCK_RULES)[::-1]):
+        kept = start + np.flatnonzero(~overruling[start:])
+        lower, upper = items.summed(
+            _contests,
+            ranked.items[kept],
+            ranked.labels[kept],
+            min(_BLOCK_RULES, len(overruling) - start),
+        )
+        # A sign test, at about the 5% level.
+        loses = lower - upper > 2 * np.sqrt(lower + upper)
+        for at in reversed(range(len(loses))):
+            overruling[start + at] = (loses[at] & ~overruling[kept]).any()
     return overruling
+
+
+def _taken(items: Items, rules: Indices) -> Ints:
+    """[class, rule]"""
+    return np.array(
+        [_first_to_fire(items.bits, *span, rules) for span in pairwise(items.class_starts)]
+    )
+
+
+def _counted(items: Items, chosen: Indices, labels: Indices) -> Ints:
+    counts = np.empty((2, len(labels)), np.int64)
+    _count_rules(items.bits, items.class_starts, chosen, labels, counts[0], counts[1])
+    return counts
+
+
+def _contests(items: Items, rules: Indices, labels: Indices, leading: int) -> Ints:
+    """[2, leading rule, later rule]: where both fire, how often the later and first are right."""
+    right = np.zeros((2, leading, len(rules)), np.int64)
+    _count_contests(items.bits, items.class_starts, rules, labels, right)
+    return right
 
 
 @kernel
@@ -96,25 +127,18 @@ def _first_to_fire(bits: Words, first: int, last: int, rules: Indices) -> Ints:
 
 
 @kernel
-def _first_overrules(
-    bits: Words, class_starts: Ints, rules: Indices, labels: Indices, dropped: Flags
-) -> bool:
-    own, shared = np.full(bits.shape[1], ~np.uint64(0)), np.empty(bits.shape[1], np.uint64)
-    _rows_of(bits, rules[0], 0, own)
-    right = np.zeros(2, np.int64)
-    for lower in range(1, len(rules)):
-        if labels[lower] == labels[0] or dropped[lower]:
-            continue
-        right[:] = 0
-        for side, label in enumerate((labels[lower], labels[0])):
-            start, end = class_starts[label], class_starts[label + 1]
-            for word in range(start, end):
-                shared[word] = own[word]
-            _rows_of(bits, rules[lower], start, shared[start:end])
-            right[side] = _count(shared[start:end])
-            if not right[0]:
-                break
-        # A sign test, at about the 5% level.
-        if right[0] - right[1] > 2 * np.sqrt(right[0] + right[1]):
-            return True
-    return False
+def _count_contests(
+    bits: Words, class_starts: Ints, rules: Indices, labels: Indices, right: Ints
+) -> None:
+    own, shared = np.empty(bits.shape[1], np.uint64), np.empty(bits.shape[1], np.uint64)
+    for upper in range(right.shape[1]):
+        own[:] = ~np.uint64(0)
+        _rows_of(bits, rules[upper], 0, own)
+        for lower in range(upper + 1, len(rules)):
+            for side in range(2 * (labels[lower] != labels[upper])):
+                label = labels[upper] if side else labels[lower]
+                start, end = class_starts[label], class_starts[label + 1]
+                for word in range(start, end):
+                    shared[word] = own[word]
+                _rows_of(bits, rules[lower], start, shared[start:end])
+                right[side, upper, lower] = _count(shared[start:end])

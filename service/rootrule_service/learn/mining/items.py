@@ -1,10 +1,10 @@
 """The conditions that rules are made of, each with a bitset of the rows that meet it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, singledispatch
 from itertools import combinations, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,18 +50,30 @@ class Items:
     """[pair, 2]: an item, and a wider range or an ancestor of it."""
     counts: Ints
     """[item, class]"""
-    bits: Words
-    """[item, word]. Rows are grouped by class, and each class starts on a new word."""
-    class_starts: Ints
-    """Class c has the words [class_starts[c], class_starts[c + 1])."""
+    data: Dataset
     offered: int
     """How many conditions there were, the infrequent ones included."""
+
+    @cached_property
+    def class_starts(self) -> Ints:
+        """Class c has the words [class_starts[c], class_starts[c + 1])."""
+        return np.append(0, np.cumsum(-(-self.data.class_counts // 64)))
+
+    @cached_property
+    def bits(self) -> Words:
+        """[item, word]. Rows are grouped by class, and each class starts on a new word."""
+        return _bitsets(self.spans, self.data, self.class_starts)
+
+    def summed(self, count: Callable[..., Ints], *arguments: Any) -> Ints:
+        """What `count` gives for these items. On a cluster, the sum over the partitions."""
+        return count(self, *arguments)
 
     @cached_property
     def conditions(self) -> list[Condition]:
         return [span.condition(self.scales[span.column]) for span in self.spans]
 
 
+@singledispatch
 def find_items(
     data: Dataset,
     least: Ints,
@@ -90,15 +102,13 @@ def find_items(
         levels = _levels(taxonomy, data)
         families[levels] = families[levels[:1]]
         wider += [pair for two in combinations(levels, 2) for pair in _ancestors(*two, spans, data)]
-    class_starts = np.append(0, np.cumsum(-(-data.class_counts // 64)))
     return Items(
         spans,
         data.scales,
         families[[span.column for span in spans]],
         np.array(wider, np.int64).reshape(-1, 2),
         np.concatenate(counts),
-        _bitsets(spans, data, class_starts),
-        class_starts,
+        data,
         offered,
     )
 

@@ -1,6 +1,7 @@
 """Finds every class rule with enough support and confidence: Eclat, a class at a time."""
 
 from fractions import Fraction
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,7 @@ class _Stack(NamedTuple):
     """How many words of the other classes have been worked out in `rows`."""
 
 
+@singledispatch
 def mine(
     items: Items,
     least: Ints,
@@ -66,9 +68,7 @@ def mine(
 
     With `improving`, leaves out rules that are no more confident than one of their prefixes.
     """
-    # In whole numbers, so that 7 of 10 meets 0.7.
-    confidence = Fraction(min_confidence).limit_denominator(10**6)
-    floor = np.array([confidence.numerator, confidence.denominator - confidence.numerator])
+    floor = odds_of(min_confidence)
     depths = min(max_conditions, len(set(items.families.tolist())))
     # Pages that are never written cost nothing.
     found = Found(
@@ -94,6 +94,12 @@ def mine(
     return found.take(np.arange(totals[_FOUND])), int(totals[_FREQUENT])
 
 
+def odds_of(min_confidence: float) -> Ints:
+    """In whole numbers, so that 7 of 10 meets 0.7."""
+    confidence = Fraction(min_confidence).limit_denominator(10**6)
+    return np.array([confidence.numerator, confidence.denominator - confidence.numerator])
+
+
 def mine_deepest(
     items: Items,
     least: Ints,
@@ -103,7 +109,9 @@ def mine_deepest(
     progress: Progress,
 ) -> tuple[Found, int, int]:
     """As `mine`, with the longest rules that take about `most_sets` tries; and that length."""
-    most_steps = min(most_sets * (items.bits.shape[1] // len(least) + _STEPS_PER_SET), MOST_STEPS)
+    most_steps = min(
+        most_sets * (int(items.class_starts[-1]) // len(least) + _STEPS_PER_SET), MOST_STEPS
+    )
     found, searched = mine(items, least, min_confidence, 1, True, progress.part(0, 0))
     for length in range(2, max_conditions + 1):
         part = progress.part(0, 1 if length == max_conditions else 0)

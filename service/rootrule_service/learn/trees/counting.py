@@ -1,6 +1,8 @@
 """Holds the rows of a growing tree, and shows them to the grower only as counts."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,14 +65,70 @@ def parts_per_row(rows: int) -> int:
     return int(np.clip(1 << ((1 << 23) // rows).bit_length(), 16, 1024))
 
 
-class TreeRows:
-    def __init__(self, data: Dataset, squares: bool = False) -> None:
-        self.unit = parts_per_row(data.rows)
+class Extent(NamedTuple):
+    """Of the whole table, which all its partitions must count by."""
+
+    rows: int
+    origin: float = 0
+    span: float = 1
+    """The least value of a numeric target, and its range."""
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Extent":
+        if data.numbers is None:
+            return cls(data.rows)
+        return cls(data.rows, float(data.numbers.min()), float(np.ptp(data.numbers)) or 1.0)
+
+
+class Tallies(NamedTuple):
+    """As `Histograms`, but in whole numbers, which add up exactly."""
+
+    starts: Ints
+    codes: Codes
+    labels: Codes
+    totals: Ints
+    """[1 + power, cell]"""
+
+
+class Rows(ABC):
+    """The rows of a growing tree, wherever they are."""
+
+    def __init__(self, extent: Extent) -> None:
+        self.unit, self._extent = parts_per_row(extent.rows), extent
+        # A numeric target is summed in fixed point, so that the order of the rows cannot matter.
+        self._step = 1 / ((1 << 61) // (extent.rows * self.unit))
+
+    @abstractmethod
+    def weigh(self) -> tuple[Floats, Floats]:
+        """Of this level's nodes, all rows and the whole ones, each as `rootrule.tree.Weights`."""
+
+    @abstractmethod
+    def tallies(self, nodes: Ints) -> Iterator[tuple[Ints, Tallies]]:
+        """Of the given nodes of this level, in batches."""
+
+    @abstractmethod
+    def divide(self, splits: list[Split]) -> None:
+        """Moves on to the children of these splits, numbered in order."""
+
+    def scaled(self, spreads: Floats) -> tuple[Floats, Floats]:
+        """Means and deviations in the units of the histograms' sums."""
+        _, origin, span = self._extent
+        return (spreads[:, 1] - origin) / span, spreads[:, 2] / span
+
+    def histograms(self, nodes: Ints) -> Iterator[tuple[Ints, Histograms]]:
+        for batch, (starts, codes, labels, (weights, *powers)) in self.tallies(nodes):
+            sums = [(power - weights) * self._step for power in powers] + [np.empty(0)] * 2
+            yield batch, Histograms(starts, codes, labels, weights, *sums[:2])
+
+
+class TreeRows(Rows):
+    def __init__(self, data: Dataset, squares: bool = False, extent: Extent | None = None) -> None:
+        super().__init__(extent or Extent.of(data))
         self._data = data
         self._by_row = np.empty((data.rows, len(data.scales)), np.uint16)
         _transpose(data.codes, self._by_row)
-        self._depth = 0
-        self._level = Level(
+        self.depth = 0
+        self.level = Level(
             np.array([0, data.rows]),
             np.argsort(data.labels if data.numbers is None else data.numbers, kind="stable").astype(
                 np.int32
@@ -78,12 +136,9 @@ class TreeRows:
             np.full(data.rows, self.unit, np.uint16),
             np.ones(data.rows, np.bool_),
         )
-        # A numeric target is summed in fixed point, so that the order of the rows cannot matter.
         self._powers: list[Ints] = []
-        self._step = 1 / ((1 << 61) // (data.rows * self.unit))
         if data.numbers is not None:
-            self._origin, self._span = data.numbers.min(), np.ptp(data.numbers) or 1.0
-            shares = (data.numbers - self._origin) / self._span
+            shares = (data.numbers - self._extent.origin) / self._extent.span
             # The 1 keeps a sum from being zero, which would drop its cell.
             self._powers = [
                 np.rint(shares**power / self._step).astype(np.int64) + 1
@@ -91,27 +146,22 @@ class TreeRows:
             ]
 
     def weigh(self) -> tuple[Floats, Floats]:
-        """Of this level's nodes, all rows and the whole ones, each as `rootrule.tree.Weights`."""
-        data, nodes = self._data, len(self._level.starts) - 1
+        data, nodes = self._data, len(self.level.starts) - 1
         if data.numbers is not None:
             spreads = np.zeros((2, nodes, 3))
-            _spread(data.numbers, self._level, self.unit, spreads)
+            _spread(data.numbers, self.level, self.unit, spreads)
             return spreads[0], spreads[1]
         parts, whole = np.zeros((2, nodes, len(data.classes)), np.int64)
-        _weigh(data.labels, self._level, parts, whole)
+        _weigh(data.labels, self.level, parts, whole)
         return parts / self.unit, whole.astype(np.float64)
 
-    def scaled(self, spreads: Floats) -> tuple[Floats, Floats]:
-        """Means and deviations in the units of the histograms' sums."""
-        return (spreads[:, 1] - self._origin) / self._span, spreads[:, 2] / self._span
-
-    def histograms(self, nodes: Ints) -> Iterator[tuple[Ints, Histograms]]:
-        """Of the given nodes of this level, in batches that stay in the CPU's cache."""
+    def tallies(self, nodes: Ints) -> Iterator[tuple[Ints, Tallies]]:
+        """In batches that stay in the CPU's cache."""
         classes, sizes = len(self._data.classes), self._data.sizes
-        members = np.diff(self._level.starts)[nodes]
+        members = np.diff(self.level.starts)[nodes]
         room = np.minimum(members * len(sizes), sizes.sum() * classes)
         batch_of = (np.cumsum(room) - room) // _BATCH_CELLS
-        level = self._level
+        level = self.level
         amounts: list[Any] = [level.parts, *(level.parts * p[level.rows] for p in self._powers)]
         for batch in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(batch_of)) + 1):
             cells = int(room[batch].sum()) + 1
@@ -122,14 +172,11 @@ class TreeRows:
                 rows = (level.starts, level.rows, amount)
                 found = _Cells(starts, codes, labels, total)
                 _count(self._by_row, self._data.labels, sizes, classes, rows, nodes[batch], found)
-            weights, *powers = totals[:, : starts[-1]]
-            sums = [(power - weights) * self._step for power in powers] + [np.empty(0)] * 2
             used = slice(starts[-1])
-            yield nodes[batch], Histograms(starts, codes[used], labels[used], weights, *sums[:2])
+            yield nodes[batch], Tallies(starts, codes[used], labels[used], totals[:, used])
 
     def divide(self, splits: list[Split]) -> None:
-        """Moves on to the children of these splits, numbered in order."""
-        self._depth += 1
+        self.depth += 1
         branches = np.concatenate([split.branches for split in splits])
         cell_starts = np.cumsum([0, *(len(split.codes) for split in splits)])
         widths = np.maximum.reduceat(branches, cell_starts[:-1]).astype(np.int64) + 1
@@ -142,13 +189,13 @@ class TreeRows:
             branches,
             np.concatenate([split.weights for split in splits]),
         )
-        data, level = self._data, self._level
-        salt = np.uint64(self._depth)
+        data, level = self._data, self.level
+        salt = np.uint64(self.depth)
         sizes = np.zeros(plan.first_children[-1], np.int64)
         _deal(data.codes, data.hashes, salt, level, plan, sizes, level, False)
         starts = np.append(0, np.cumsum(sizes))
-        self._level = Level(starts, *(np.empty(starts[-1], array.dtype) for array in level[1:]))
-        _deal(data.codes, data.hashes, salt, level, plan, starts[:-1].copy(), self._level, True)
+        self.level = Level(starts, *(np.empty(starts[-1], array.dtype) for array in level[1:]))
+        _deal(data.codes, data.hashes, salt, level, plan, starts[:-1].copy(), self.level, True)
 
 
 class _Cells(NamedTuple):
@@ -358,3 +405,8 @@ def _spread(numbers: Floats, level: Level, unit: int, spreads: Floats) -> None:
                     squares += weight * distance * (value - mean)
             spreads[only_whole, node, 0], spreads[only_whole, node, 1] = count, mean
             spreads[only_whole, node, 2] = np.sqrt(max(squares, 0) / count) if count else 0
+
+
+@singledispatch
+def rows_of(data: Dataset, squares: bool) -> Rows:
+    return TreeRows(data, squares)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.learn.trees.counting import Histograms, Split, TreeRows
+from rootrule_service.learn.trees.counting import Histograms, Rows, Split, rows_of
 from rootrule_service.learn.trees.splitting import TIE, Cells, Layout, Splitter
 from rootrule_service.progress import Progress
 
@@ -39,7 +39,7 @@ class Grower:
     class_weights: Floats
 
     def grow(self, data: Dataset, progress: Progress) -> GrownTree:
-        rows = TreeRows(data, self.splitter.needs_squares)
+        rows = rows_of(data, self.splitter.needs_squares)
         levels, parents, starts = [rows.weigh()], [np.array([-1])], [0, 1]
         splits: dict[int, Split] = {}
         while data.scales and len(levels) <= (self.max_depth or len(levels)):
@@ -77,7 +77,7 @@ class Grower:
         least = float(self.min_leaf)
         return Layout(data.ordered, len(data.classes), widest, least, data.rows_per_unit)
 
-    def cells(self, histograms: Histograms, rows: TreeRows, nodes: Floats) -> Cells:
+    def cells(self, histograms: Histograms, rows: Rows, nodes: Floats) -> Cells:
         """`nodes` holds the weights of the histograms' nodes."""
         starts, codes, labels, parts, sums, squares = histograms
         counts = mass = amounts = parts / rows.unit

@@ -41,7 +41,7 @@ def prune_by_complexity(tree: GrownTree, data: Dataset, grower: Grower, progress
     prices = _PRICES * impurities[0] / data.rows
     sample, folds = data, _FOLDS
     if data.rows > _MOST_VALIDATED_ROWS:
-        sample, folds = data.take(_sample(data)), _LARGE_TABLE_FOLDS
+        sample, folds = _sample(data), _LARGE_TABLE_FOLDS
     fold_of = assign_folds(sample, folds)
     if not fold_of.any():
         return
@@ -56,10 +56,16 @@ def prune_by_complexity(tree: GrownTree, data: Dataset, grower: Grower, progress
     _cut(tree, _cheaper_as_leaf(tree, impurities[:, None] + price, 0)[0])
 
 
-def _sample(data: Dataset) -> Ints:
-    """Whole groups, with every class in its share."""
+def _sample(data: Dataset) -> Dataset:
+    """By content. Groups stay whole, and rows that come in many copies are dealt out in turn."""
     parts = -(-data.rows // _MOST_VALIDATED_ROWS)
-    return np.flatnonzero(assign_folds(data, parts) == 0)
+    if data.groups is None:
+        sample = data.sampled(parts)
+        if len(np.unique(sample.hashes)) > _MOST_VALIDATED_ROWS / 4:
+            return sample
+    # On a cluster, these are the rows that were gathered.
+    data = data.sampled(1)
+    return data.take(np.flatnonzero(assign_folds(data, -(-data.rows // _MOST_VALIDATED_ROWS)) == 0))
 
 
 def _cut(tree: GrownTree, as_leaf: Flags) -> None:

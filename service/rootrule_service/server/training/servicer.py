@@ -11,6 +11,7 @@ from rootrule.errors import InvalidInput, NotFound, shown
 from rootrule.options import TrainOptions
 from rootrule.patterns import PatternOptions
 from rootrule.rule_set import RuleSet
+from rootrule.settings import ServerSettings
 from rootrule.v1 import training_pb2 as pb
 from rootrule.wire.messages import from_message
 from rootrule_service.learn.baskets.mining import check_mine_options
@@ -29,7 +30,10 @@ _WATCH_INTERVAL = 0.1
 
 
 class TrainingServicer:
-    def __init__(self, store: Store, desk: Desk, uploads: Uploads) -> None:
+    def __init__(
+        self, store: Store, desk: Desk, uploads: Uploads, settings: ServerSettings
+    ) -> None:
+        self._cluster = settings.dask_scheduler, settings.data_location or []
         self.service = Service(pb.DESCRIPTOR.services_by_name["TrainingService"], self, Role.TRAIN)
         self._store, self._desk, self._uploads = store, desk, uploads
 
@@ -44,6 +48,8 @@ class TrainingServicer:
 
         async def receive() -> work.Work:
             upload = await self._uploads.receive(requests, "chunk")
+            if options.on_cluster:
+                return partial(work.train_on_cluster, upload, options, *self._cluster)
             return partial(work.train, upload, options, header.source[:255], parent, patterns)
 
         asked = header.options.SerializeToString(deterministic=True)
@@ -170,6 +176,8 @@ class TrainingServicer:
     ) -> pb.Job:
         options = from_message(await read_header(requests, "options"), TrainOptions)
         check_options(options)
+        if options.on_cluster and study is work.screen:
+            study = partial(work.screen_on_cluster, *self._cluster)
         return self._desk.start(
             title, partial(study, await self._uploads.receive(requests, "chunk"), options)
         )

@@ -18,6 +18,7 @@ from rootrule_service.exchange.document import read_document
 from rootrule_service.learn import editing, screening, training
 from rootrule_service.learn.baskets.mining import mine_baskets
 from rootrule_service.learn.causes.study import lot_table, study
+from rootrule_service.learn.cluster.table import open_table
 from rootrule_service.learn.patterns.miners import miner_for
 from rootrule_service.learn.patterns.sequences import study_log
 from rootrule_service.match import scoring
@@ -52,6 +53,28 @@ def train(
     table = upload.records()
     miner = miner_for(table, patterns, options) if patterns else None
     return Draft.of(*training.train(table, options, source, progress, parent, miner))
+
+
+def train_on_cluster(
+    upload: Upload,
+    options: TrainOptions,
+    scheduler: str | None,
+    allowed: list[str],
+    progress: Progress,
+) -> Draft:
+    with open_table(upload.table(), options, scheduler, allowed, progress) as table:
+        return Draft.of(*table.train(progress))
+
+
+def screen_on_cluster(
+    scheduler: str | None,
+    allowed: list[str],
+    upload: Upload,
+    options: TrainOptions,
+    progress: Progress,
+) -> Findings:
+    with open_table(upload.table(), options, scheduler, allowed, progress) as table:
+        return Findings.of(*table.screen(progress))
 
 
 def mine_sequences(upload: Upload, options: PatternOptions, progress: Progress) -> Findings:

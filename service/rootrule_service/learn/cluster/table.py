@@ -1,0 +1,248 @@
+"""Partitioned Parquet on a Dask cluster, as a table to train on or to screen."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rootrule.errors import InvalidInput, Refused, Unavailable, listed, shown
+from rootrule.measures import Spread as Moments
+from rootrule.options import TrainOptions
+from rootrule.rule_set import Combiner, RuleSet
+from rootrule.rules import AnyRule
+from rootrule.tree import Source, added
+from rootrule_service.arrays import Floats, Words
+from rootrule_service.data import cells
+from rootrule_service.data.columns import RawTable
+from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.hashing import content_sums, digest
+from rootrule_service.data.prepare import Prepared, encode, prepare
+from rootrule_service.data.summary import Summary
+from rootrule_service.learn import training
+from rootrule_service.learn.cluster import reading
+from rootrule_service.learn.cluster.counts import Partitioned
+from rootrule_service.learn.cluster.reading import Piece
+from rootrule_service.learn.cluster.tasks import Spread
+from rootrule_service.learn.methods import DEFAULT_METHOD, given
+from rootrule_service.learn.screening import column_results, result_table
+from rootrule_service.learn.trees.counting import Extent
+from rootrule_service.match.matcher import Matcher
+from rootrule_service.match.scoring import evaluate
+from rootrule_service.progress import Progress
+
+_SAMPLED_ROWS, _PIECE_ROWS = 100_000, 100_000
+_FOR_ONE_MACHINE = {
+    "group",
+    "derive",
+    "taxonomy",
+    "calendar",
+    "outliers",
+    "cut",
+    "min_class_size",
+    "merge_into",
+    "not_applicable",
+}
+
+
+@contextmanager
+def open_table(
+    upload: pa.Table,
+    options: TrainOptions,
+    scheduler: str | None,
+    allowed: list[str],
+    progress: Progress,
+) -> Iterator["ClusterTable"]:
+    if not (scheduler and allowed):
+        raise Refused(
+            "This server has no cluster. Start it with --dask-scheduler and --data-location."
+        )
+    if unfit := _FOR_ONE_MACHINE & given(options).keys():
+        raise InvalidInput(f"{listed(sorted(unfit))} cannot be used on a cluster. Leave that out.")
+    location = str(RawTable(upload).require("location", "the location").cell(0))
+    pieces, rows = _pieces(location, allowed)
+    try:
+        import distributed
+
+        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
+    except ModuleNotFoundError:
+        raise Refused("This server lacks Dask. Install rootrule[dask] there.") from None
+    except OSError:
+        raise Unavailable("The Dask scheduler does not answer. Check --dask-scheduler.") from None
+    with client:
+        spread = Spread(client, [*map(_Boxed, pieces)], progress.part(0, 0)).map(_Boxed.open)
+        yield ClusterTable(spread, rows, location.rstrip("/").rpartition("/")[2], options)
+
+
+class _Boxed:
+    """Dask would look inside a bare tuple for tasks."""
+
+    def __init__(self, piece: Piece) -> None:
+        self._piece = piece
+
+    def open(self) -> Piece:
+        return self._piece
+
+
+class ClusterTable:
+    """Types, estimates and the report come from a sample, with rows that show every value."""
+
+    def __init__(self, pieces: Spread, rows: int, name: str, options: TrainOptions) -> None:
+        self._pieces, self._name = pieces, name
+        digests = pieces.map(reading.digest_of, -(-rows // _SAMPLED_ROWS), options.target)
+        sample, witnesses = digests.reduce(partial(reading.joined_digests, options.target))
+        self._sample = RawTable(pa.concat_tables([sample, witnesses]))
+        named = {cells.fold(name) for name in [options.target, *options.keep, *options.types]}
+        counters = [name for name in _counters(sample, rows) if cells.fold(name) not in named]
+        self._options = replace(options, calendar=False, ignore=options.ignore + counters)
+
+    def train(self, progress: Progress) -> tuple[RuleSet, Summary]:
+        return training.train(
+            self._sample, self._options, self._name, progress, on_all_rows=self._learn
+        )
+
+    def screen(self, progress: Progress) -> tuple[pa.Table, list[str]]:
+        prepared = prepare(
+            self._sample, self._options, progress.part(0, 0.1, "Reading the columns")
+        )
+        data = self._partitioned(prepared, encode(prepared, progress.part(0.1, 0.1)))
+        progress.part(0.6, 1, "Testing")
+        table = result_table(
+            [scale.column.name for scale in data.scales], column_results(data, self._options)
+        )
+        return table, [
+            "The counts are of all rows. Ranks are those of up to 256 bins.",
+            *prepared.notes,
+        ]
+
+    def _learn(
+        self, prepared: Prepared, sample: Dataset, options: TrainOptions, progress: Progress
+    ) -> tuple[RuleSet, Source]:
+        progress = progress.part(0, 1, "Learning on the cluster")
+        sums = self._pieces.map(_content_sums, options.target)
+        if options.method == DEFAULT_METHOD:
+            rule_set = training.screen_and_learn(sample, options, progress)
+            rule_set = replace(
+                rule_set, rules=self._pieces.map(_counted, rule_set).reduce(_added_rules)
+            )
+            rows, sampled = (
+                int(self._pieces.map(reading.present_counts, prepared.schema).reduce()[-1]),
+                "The rules were chosen",
+            )
+        else:
+            data = self._partitioned(prepared, sample)
+            rule_set, rows, sampled = (
+                training.screen_and_learn(data, options, progress),
+                data.rows,
+                "Columns were typed",
+            )
+        note = (
+            f"{sampled}, and any estimates and further notes made, on a sample of "
+            f"{sample.rows:,} rows. The counts are of all {rows:,}."
+        )
+        source = Source(
+            digest(sums.reduce()), rows, prepared.time.column if prepared.time else None
+        )
+        sources = [source] * (rule_set.combiner is Combiner.TREE)
+        return replace(rule_set, sources=sources, notes=[*rule_set.notes, note]), source
+
+    def _partitioned(self, prepared: Prepared, sample: Dataset) -> Partitioned:
+        schema, target = prepared.schema, prepared.schema.target
+        present = self._pieces.map(reading.present_counts, schema).reduce()
+        values = self._pieces.map(reading.values_for_scales, schema, present).reduce(_appended)
+        scales = [
+            reading.scale_of(s.column, v, n)
+            for s, v, n in zip(sample.scales, values, present.tolist(), strict=False)
+        ]
+        low, high = target.minimum or 0, target.maximum or 0
+        extent = Extent(int(present[-1]), low, high - low or 1)
+        parts = self._pieces.map(reading.encoded, schema, scales)
+        return Partitioned(
+            schema,
+            scales,
+            sample.codes,
+            sample.labels,
+            sample.hashes,
+            sample.numbers,
+            parts=parts,
+            extent=extent,
+        )
+
+
+def _pieces(location: str, allowed: list[str]) -> tuple[list[Piece], int]:
+    import pyarrow.dataset
+
+    def check(path: str) -> None:
+        is_url = "://" in path
+        if is_url:
+            is_inside = not {"..", "."} & {*path.split("/")} and not {*"%?#\\"} & {*path}
+            is_inside &= any(f"{path}/".startswith(f"{root.rstrip('/')}/") for root in allowed)
+        else:
+            is_inside = any(
+                Path(path).resolve().is_relative_to(Path(root).resolve())
+                for root in allowed
+                if "://" not in root
+            )
+        if not is_inside:
+            raise Refused(f"{shown(path)} is not under a --data-location of this server.")
+
+    check(location := location.replace("\0", ""))
+    pieces, rows, waiting = list[Piece](), 0, 0
+    try:
+        source = location if "://" in location else str(Path(location).resolve())
+        files = pyarrow.dataset.dataset(source, format="parquet", partitioning="hive")
+        for file in files.get_fragments():
+            if "://" not in location:
+                check(file.path)
+            for fragment in file.split_by_row_group():
+                if not pieces or waiting >= _PIECE_ROWS:
+                    pieces, waiting = [*pieces, Piece([], files.schema)], 0
+                pieces[-1].fragments.append(fragment)
+                rows, waiting = rows + (size := fragment.row_groups[0].num_rows), waiting + size
+    except (pa.ArrowException, OSError) as error:
+        raise InvalidInput(f"{shown(location)} cannot be read as Parquet: {error}") from None
+    if not rows:
+        raise InvalidInput(f"{shown(location)} has no rows of Parquet.")
+    return pieces, rows
+
+
+def _counters(sample: pa.Table, rows: int) -> Iterator[str]:
+    """In a sample, a row counter has gaps, and would pass for a reading."""
+    for name, column in zip(sample.column_names, sample.columns, strict=True):
+        if pa.types.is_integer(column.type) and not column.null_count:
+            values = np.unique(column.to_numpy())
+            if len(values) == len(sample) and np.ptp(values) < 2 * rows:
+                yield name
+
+
+def _content_sums(piece: Piece, target: str) -> Words:
+    return content_sums(RawTable(piece.read()), target)
+
+
+def _appended(first: list[Floats], second: list[Floats]) -> list[Floats]:
+    return [np.append(a, b) for a, b in zip(first, second, strict=True)]
+
+
+def _counted(piece: Piece, rule_set: RuleSet) -> list[AnyRule]:
+    return list(evaluate(Matcher(rule_set), RawTable(piece.read()), Progress()).rules)
+
+
+def _added_rules(first: list[Any], second: list[Any]) -> list[AnyRule]:
+    def both(a: Any, b: Any) -> Any:
+        if isinstance(a.outcome, str):
+            return replace(
+                a, **{n: getattr(a, n) + getattr(b, n) for n in ("tp", "fp", "fn", "tn")}
+            )
+        return replace(
+            a,
+            **{
+                n: Moments(*added([getattr(a, n), getattr(b, n)], True))
+                for n in ("inside", "outside")
+            },
+        )
+
+    return [both(a, b) for a, b in zip(first, second, strict=True)]

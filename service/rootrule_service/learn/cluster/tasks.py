@@ -1,0 +1,68 @@
+"""A value per partition, held on the cluster.
+
+Tasks change nothing, so Dask can run them again when a worker is lost.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rootrule_service.progress import Progress
+
+_FAN_IN = 4
+_WATCH_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Spread:
+    client: Any
+    parts: list[Any]
+    """Futures, or at first the files' pieces."""
+    progress: Progress
+
+    def map(self, task: Callable[..., Any], *arguments: Any) -> "Spread":
+        """An argument that is a `Spread` gives each partition its own value."""
+        shared = [each if isinstance(each, Spread) else self._sent(each) for each in arguments]
+        futures = [
+            self.client.submit(
+                task,
+                part,
+                *(a.parts[at] if isinstance(a, Spread) else a for a in shared),
+                pure=False,
+            )
+            for at, part in enumerate(self.parts)
+        ]
+        return Spread(self.client, futures, self.progress)
+
+    def reduce(self, join: Callable[[Any, Any], Any] = operator.add) -> Any:
+        """On the workers, so that only one result travels here."""
+        futures = self.parts
+        while len(futures) > 1:
+            groups = [futures[at : at + _FAN_IN] for at in range(0, len(futures), _FAN_IN)]
+            futures = [self.client.submit(_joined, join, *group, pure=False) for group in groups]
+        while True:
+            try:
+                return futures[0].result(_WATCH_SECONDS)
+            except TimeoutError:
+                self.progress.report(0)
+
+    def _sent(self, value: Any) -> Any:
+        """Once, as a task: scattered data would be lost with its worker."""
+        return self.client.submit(_Constant(value), pure=False)
+
+
+@dataclass(frozen=True)
+class _Constant:
+    """Dask would look inside a bare list or tuple for tasks."""
+
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def _joined(join: Callable[[Any, Any], Any], first: Any, *others: Any) -> Any:
+    for other in others:
+        first = join(first, other)
+    return first
