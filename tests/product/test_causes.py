@@ -228,3 +228,36 @@ def test_a_real_production_log_blames_no_inspection(find, public_data, adjust_fo
     )
     names = {"lot": "CaseID", "tool": "Resource", "time": "Start"}
     assert blamed(find(log, rejected, **names, bad="high", adjust_for=adjust_for)) == []
+
+
+def test_either_of_two_tools_fails_a_lot(find):
+    _, tools, _ = small_fab()
+    results = np.where((tools[:, 5] == 1) | (tools[:, 8] == 2), "fail", "pass")
+    study = find(*tables(tools, results), bad="fail")
+    assert sorted(blamed(study)) == [[("S5", "T5-1")], [("S8", "T8-2")]]
+
+
+def test_a_short_window_of_failures(find):
+    _, tools, _ = small_fab()
+    exposed = (tools[:, 5] == 1) & (np.arange(400) // 50 == 2)
+    (cause,) = find(*tables(tools, np.where(exposed, "fail", "pass")), bad="fail").causes
+    assert set(cause.lots) == {f"L{at}" for at in np.flatnonzero(exposed)}
+
+
+def test_pending_lots_are_held_and_a_new_tool_is_not_clear(rr, find):
+    _, tools, _ = small_fab()
+    exposed, waiting = (tools[:, 5] == 1) & (np.arange(400) > 200), np.arange(400) >= 350
+    results = np.where(waiting, "pending", np.where(exposed, "fail", "pass"))
+    study = find(*tables(tools, results), bad="fail")
+    assert set(study.causes[0].hold) == {f"L{at}" for at in np.flatnonzero(exposed & waiting)}
+    for tool, status in {"T5-1": "MATCHED", "T5-2": "DEFAULT", "T5_1": "INCOMPLETE"}.items():
+        visit = {"step": "S5", "tool": tool, "time": "2026-05-01"}
+        assert rr.diagnose(study.rule_set.ref, {"history": [visit]}).status == status
+
+
+def test_a_column_that_may_follow_the_outcome_is_warned_of(find):
+    _, tools, yields = small_fab()
+    exposed = tools[:, 5] == 1
+    mode = np.where(exposed & (np.arange(400) % 20 > 0), "particle", "none")
+    study = find(*tables(tools, yields - 4 * exposed, mode=mode))
+    assert any("'mode' accounts for much" in note for note in study.rule_set.notes)

@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 import rootrule
+from rootrule.reading import read_table
 from tests.postgres import connected
 from tests.processes import COMMAND
 
@@ -56,6 +57,7 @@ SAVINGS = {
     "a header over the header": "Lot,,Process,Readings,,Result\n" + csv(),
     "units": f"{HEADER}\n,,,W,%,\n{BODY}",
     "a footer": csv() + "\nTotal,,,191000,6400,\n120 rows selected.\n",
+    "a footer of statistics": csv() + "Average,,,1600,55,\nMax,,,2400,99,\nStdev,,,460,26,\n",
     "a padded footer": csv() + "Printed by the MES,,,,,\n",
     "empty rows": f"{HEADER}\n\n" + BODY.replace("\n010", "\n,,,,,\n  \n010") + ",,,,,\n",
     "empty columns": "".join(f",{line},,\n" for line in csv().splitlines()),
@@ -186,6 +188,28 @@ def test_a_ragged_row_is_placed_and_a_sparse_last_record_stays(rr, train, saved)
     with pytest.raises(rootrule.InvalidInput, match="line 122 has 2 cells"):
         train(saved(csv() + "120,2026-04"))
     assert len(rr.diagnose_table(train(clean()).ref, saved(csv() + "120,,,,,\n"))) == 121
+
+
+RECORDS = "".join(f"L{at},{'AB'[at % 2]},{'ok' if at % 3 else 'ng'}\n" for at in range(9))
+
+
+@pytest.mark.parametrize(
+    ("content", "last_column", "rows"),
+    [
+        ("lot,reading,result\nLA,ND,NG\nL1,1.5,OK\nL2,2.5,OK\n", "result", 3),
+        (f",tool,result\n{RECORDS}", "result", 9),
+        ("lot,tool,result\n\nL77,C,scrap\n" + RECORDS, "result", 10),
+        (",,temp,result\nL0,T0,20.5,ng\nL1,T1,21.5,ok\nL2,T0,22.5,ok\n", "result", 3),
+        ("grade,n,result\nGood,3,ok\nPoor,4,ng\nAverage,5,ok\n", "result", 3),
+        ("fault,count\nscratch,3\ndent,4\nedge chip,\n", "count", 3),
+        (f"lot,tool,result\n{RECORDS}L31 rework,A,\n", "result", 10),
+        ("Temp, C;Druck, bar\n1,5;2,5\n2,5;3,1\n3,5;4,2\n", "Druck, bar", 3),
+    ],
+    ids=range(8),
+)
+def test_a_record_is_not_taken_for_layout(saved, content, last_column, rows):
+    table = read_table(saved(content))
+    assert (table.column_names[-1], table.num_rows) == (last_column, rows)
 
 
 def test_a_large_file_reads_as_a_small_one_does(train, saved):

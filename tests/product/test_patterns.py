@@ -90,6 +90,8 @@ def test_only_events_before_the_outcome_count(rr, name):
     answers_agree(rr, rule_set, outcomes, {"events": events}, rows_of)
     blank = {"time": outcomes.time[0], "events": [{"event": "A", "time": start}, {"event": "B"}]}
     assert rr.diagnose(name, blank).status == "INCOMPLETE"
+    with pytest.raises(rootrule.InvalidInput, match="No row of 'events' belongs to any record"):
+        rr.diagnose_table(name, outcomes, related={"events": events.assign(id="U" + events.event)})
     shuffled = outcomes.assign(y=random.permutation(outcomes.y))
     assert rr.train_sequences(events, shuffled, **LOG, target="y", name=name, folds=0).rules == []
 

@@ -105,6 +105,17 @@ def _sniffed(text: bytes) -> str:
         .splitlines()[:_SNIFFED_LINES]
     )
     sample = "\n".join(line for line in lines if line.strip())[:_SNIFFED_CHARACTERS]
+    for rare in ";\t":
+        # Decimal commas can look regular too, but these are never in every line by chance.
+        if (
+            len(counts := {line.count(rare) for line in sample.split("\n")}) == 1
+            and 0 not in counts
+        ):
+            return rare if '"' not in sample else _detected(sample)
+    return _detected(sample)
+
+
+def _detected(sample: str) -> str:
     dialect = (
         clevercsv.Detector().detect(sample, delimiters=",;\t|", method="consistency")
         if sample

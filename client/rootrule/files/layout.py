@@ -17,6 +17,12 @@ _is_figure = re.compile(r"[-+\N{MINUS SIGN}(]?[.,]?\d[\d\s.,:/'eE+%)TZ-]*([AP]M)
 _is_blank_figure = re.compile(r"|-+|\?|#?n/?a|nan|nat|null|none|#.*[!?]", re.IGNORECASE).fullmatch
 _TOTALS = "(grand |sub)?totals?|sum|summe|gesamt|average|mean|count|[合總总小][計计]|平均值?"
 _is_total = re.compile(f"({_TOTALS}) *([:\N{FULLWIDTH COLON}(].*)?", re.IGNORECASE).fullmatch
+_may_be_total = re.compile(
+    rf"({_TOTALS}) \w+:?|(max|min)(imum)?|median|std\.? ?(dev)?|stdev|range", re.IGNORECASE
+).fullmatch
+_is_unit_label = re.compile(
+    r"[(\[].*[)\]]|units?:?|text|string|[單单][位]", re.IGNORECASE
+).fullmatch
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,8 @@ def footer_notes(rows: Sequence[Row], name: str) -> list[str]:
 
 
 def _header(rows: Sequence[Row]) -> int:
-    filled = [sum(map(bool, row)) for row in rows]
+    # The column of an index has no name.
+    filled = [len(row) if len(row) > 2 and all(row[1:]) else sum(map(bool, row)) for row in rows]
     sizes = sorted(count for count in filled if count)
     wide = max(0.6 * sizes[len(sizes) * 3 // 4], min(2, sizes[len(sizes) // 2]))
     usual, _ = Counter(len(row) for row in rows if any(row)).most_common(1)[0]
@@ -87,15 +94,29 @@ def _header(rows: Sequence[Row]) -> int:
             and _names_columns(rows, later, at)
         ):
             at = later
-    return at
+    above, own = rows[at - 1] if at else [], [*filter(None, rows[at])]
+    if any(above) and all(map(_is_figure, own)):
+        return at - 1
+    is_aligned = len(above) == len(rows[at]) and bool(above[-1])
+    return at - 1 if is_aligned and _recurs(rows[at], rows[at + 1 :]) else at
+
+
+def _recurs(row: Row, others: Sequence[Row]) -> bool:
+    """Whether one of a row's words is in its column again, be it with other digits."""
+    return any(
+        cell and not _is_figure(cell) and _shape(cell) in map(_shape, _column(others, at))
+        for at, cell in enumerate(row)
+    )
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
 
 
 def _names_columns(rows: Sequence[Row], at: int, rival: int) -> bool:
     """Whether a row is all words, none of which comes again in its column."""
     others = [*rows[rival + 1 : at], *rows[at + 1 :]]
-    if any(
-        cell and (_is_figure(cell) or cell in _column(others, n)) for n, cell in enumerate(rows[at])
-    ):
+    if any(map(_is_figure, rows[at])) or _recurs(rows[at], others):
         return False
     # In a table of words that all differ, any row would pass.
     below = [_column(rows[at + 1 :], n) for n in range(len(rows[at]))]
@@ -103,28 +124,32 @@ def _names_columns(rows: Sequence[Row], at: int, rival: int) -> bool:
 
 
 def _holds_units(row: Row, below: Sequence[Row]) -> bool:
-    has_unit = False
+    """In doubt it is a record, whose stray words are then reported."""
+    has_unit, over_words = False, []
     for at, cell in enumerate(row):
         cells = _column(below, at)
         if _is_figure(cell) or (cell in cells and not _is_blank_figure(cell)):
             return False
         has_unit |= _is_numeric(cells) and not _is_blank_figure(cell)
-    return has_unit
+        over_words += [cell] * bool(cells and not _is_numeric(cells))
+    is_spared = [_is_blank_figure(cell) or _is_unit_label(cell) for cell in over_words]
+    return has_unit and (not over_words or any(is_spared))
 
 
 def _is_footer(rows: Sequence[Row], at: int, width: int) -> bool:
     filled = [cell for cell in rows[at] if cell]
     column = _column(rows[:at], rows[at].index(filled[0]))
-    if filled[0] in column:
+    if filled[0] in column or _recurs(rows[at], rows[:at]):
         return False
-    if _is_total(filled[0]):
+    is_among_ids = all(_shape(cell) != cell for cell in column[-20:-5] or column[1:2])
+    if _is_total(filled[0]) or (_may_be_total(filled[0]) and (is_among_ids or len(filled) < width)):
         return True
     is_sparse = len(filled) == 1 or 2 * len(filled) <= width
     is_apart = any(not any(row) for row in rows[max(at - 3, 0) : at])
     is_prose = bool(
         re.search(r"[\s:\N{FULLWIDTH COLON}]|^[#*(=-]\D", filled[0])
     ) and not _is_figure(filled[0])
-    is_unlike = is_prose and not any(" " in cell for cell in column[-20:-3] or column)
+    is_unlike = is_prose and width > 2 and not any(" " in cell for cell in column[-20:-3] or column)
     return is_sparse and (
         is_unlike
         or (is_prose and (is_apart or len(rows[at]) < width))

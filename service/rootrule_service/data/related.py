@@ -8,11 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rootrule.errors import InvalidInput, shown
 from rootrule.patterns import TRACE
 from rootrule.schema import Column, ColumnType
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawColumn, RawTable
+
+_ENOUGH_RECORDS = 5
+"""Fewer may well all have no related rows."""
 
 
 @dataclass(frozen=True)
@@ -103,5 +107,10 @@ def _joined(column: Column, table: RawTable, source: RawTable, timezone: str | N
     order = np.argsort(keys, kind="stable")
     starts, ends = keys[order].searchsorted(owners), keys[order].searchsorted(owners, "right")
     ends = np.where(np.isnan(owners), starts, ends)
+    if source.rows and table.rows >= _ENOUGH_RECORDS and not (ends > starts).any():
+        raise InvalidInput(
+            f"No row of {shown(column.name)} belongs to any record. Spell {shown(column.join[1])} "
+            f"there as {shown(column.join[0])} is spelt in the records."
+        )
     counts = np.where(np.isnan(owners), cells.MISSING, ends - starts)
     return Rows({name: values[order] for name, values in readings.items()}, starts, ends, counts)

@@ -43,10 +43,9 @@ def _lack(pattern: Pattern, reading: float) -> str:
         return "the rows, or a value in them, are missing"
     if not pattern.needs.atoms[0].tests:
         return "there is no recent reading"
-    (test,) = pattern.needs.atoms[0].tests
-    return (
-        f"it is not yet at {plain(test.field)} {plain(test.values[0])}, or a value there is missing"
-    )
+    test = pattern.needs.atoms[0].tests[0]
+    step = f"{plain(test.field)} {plain(test.values[0])}"
+    return f"it is not yet at {step}, or a value there is missing or new"
 
 
 def reading_text(column: Column, reading: float | None) -> str:

@@ -1,5 +1,6 @@
 """Reads a history and its outcomes as lots and their visits."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,9 @@ from rootrule_service.data.typed import TypedColumn, are_whole, as_numbers
 _MOST_LEVELS = 100
 _MOST_GENERATIONS = 20
 _GIVES_AWAY = 0.5
+_is_no_result = re.compile(
+    r"-+|\?|n/?a|tbd|wip|pending|waiting|unknown|untested|not tested|in progress", re.IGNORECASE
+).fullmatch
 
 
 @dataclass(frozen=True)
@@ -157,8 +161,14 @@ class LotReader:
                 "'low' or 'high'" if is_number and len(values) > 2 else f"one of {listed(values)}"
             )
             raise InvalidInput(f"Say which {shown(raw.name)} is bad: give bad as {choices}.")
-        failing = np.where(classes.values, classes.values == read(bad) + 1, np.nan)
-        return classes.column, values[int(read(bad))], failing
+        bad = values[int(read(bad))]
+        waiting = [value for value in values if value != bad and _is_no_result(value)]
+        if waiting:
+            self._notes.append(f"Took {listed(waiting)} to mean no result yet.")
+        if len(good := [value for value in values if value not in (bad, *waiting)]) > 1:
+            self._notes.append(f"Warning: {listed(good)} all count as good. Empty any that is not.")
+        scores = [np.nan if value in waiting else value == bad for value in values]
+        return classes.column, bad, np.array([np.nan, *scores])[classes.values]
 
     def _time(self) -> TypedColumn | None:
         if not self._options.time:
@@ -189,6 +199,12 @@ class LotReader:
                 per_lot = typed and _per_lot(typed, owner, len(outcomes), insist=key in given)
                 if per_lot and (key in given or _is_context(per_lot, outcomes)):
                     found[key] = per_lot
+                    if key not in given and _share_explained(per_lot, outcomes) > _GIVES_AWAY / 2:
+                        self._notes.append(
+                            f"Warning: {shown(raw.name)} accounts for much of the outcome. If it "
+                            "is "
+                            "recorded after the outcome, it hides causes: list it in ignore."
+                        )
                 if per_lot:
                     self._taken.add(key)
         if unread := given - found.keys():
@@ -298,6 +314,13 @@ def _is_context(typed: TypedColumn, outcomes: Floats) -> bool:
     return not (
         is_cut and (len(np.unique(outcomes)) == 2 or gaps[changes].max() < 0.1 * outcomes.std())
     )
+
+
+def _share_explained(typed: TypedColumn, outcomes: Floats) -> float:
+    done = ~np.isnan(outcomes)
+    codes = typed.values[done].astype(np.int64)
+    means = _mean_by(codes, outcomes[done], int(codes.max()) + 1)
+    return float(means[codes].var() / outcomes[done].var())
 
 
 def _adds_up_to(typed: TypedColumn, lot_of: Ints, outcomes: Floats) -> bool:

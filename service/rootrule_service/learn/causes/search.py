@@ -36,6 +36,8 @@ _WINDOWS_PER_LOT, _CUTS_PER_LANE = 12, 20
 """Overlapping stretches pick nearly the same lots, so that all of them count as this many."""
 _COMPLEXITY = {TOOL: 0, THRESHOLD: 3, _ONGOING: 5, PAIR: 6, WINDOW: 8}
 """The gain that each form must have over a plain tool."""
+_NARROWING = 2
+"""A window that is unproven alone must explain this many times what its proven tool does."""
 _SAME_GAIN, _SAME_LOTS = 3, 0.6
 
 
@@ -120,20 +122,16 @@ class Search:
         """The simplest account of the strongest. Of equals, the first."""
         proven = [each for each in suspects if self.p_value(each) <= level]
         best = max(proven, key=_worth, default=None)
-        if best and best.kind == WINDOW:
-            # Its tool as a whole may be the better account, and yet fall just short of proof.
-            (part,) = best.parts
-            whole = [
-                s
-                for s in suspects
-                if s.kind == TOOL
-                and s.parts[0].family is part.family
-                and s.parts[0].lane == part.lane
-            ]
-            if whole and _worth(whole[0]) > _worth(best):
-                return replace(
-                    whole[0], surprise=best.surprise - self._price(best) + self._price(whole[0])
-                )
+        if not best or best.kind not in (TOOL, WINDOW):
+            return best
+        # The tool's other form may be the better account, and yet fall short of proof alone.
+        (part,), margin = best.parts, _NARROWING if best.kind == TOOL else 1
+        for other in suspects:
+            first = other.parts[0]
+            is_same_tool = first.family is part.family and first.lane == part.lane
+            if is_same_tool and other.kind != PAIR and _worth(other) > margin * abs(_worth(best)):
+                proof = best.surprise - self._price(best)
+                return replace(other, surprise=proof + self._price(other))
         return best
 
     def _suspects(self, known: list[Suspect], progress: Progress) -> list[Suspect]:

@@ -55,6 +55,7 @@ class Judge:
 
     def __init__(self, units: Units, baseline: Baseline, known: list[Suspect]) -> None:
         self._units, self._baseline, self._known = units, baseline, columns_of(known)
+        self._causes = known
         self.fit = baseline.fit(self._known)
 
     def whole(self, kind: str, parts: list[Part]) -> Suspect:
@@ -63,9 +64,10 @@ class Judge:
         local = self._excess_over_neighbours(suspect, parts[0].step) if has_neighbours else None
         suspect = self._rated(suspect, local)
         if kind == PAIR:
-            apart = self._gain(
-                [self._exposed(TOOL, [part]).inside for part in parts], suspect.among
-            )
+            alone = [self._exposed(TOOL, [part]).inside for part in parts]
+            # A lot can fail only once, so a tool matters less where another cause has struck.
+            overlaps = [each & cause.inside for each in alone for cause in self._causes]
+            apart = self._gain(alone + overlaps, suspect.among)
             return replace(suspect, surprise=suspect.surprise * (suspect.gain > apart))
         return suspect
 

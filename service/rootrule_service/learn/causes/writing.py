@@ -54,10 +54,13 @@ class Writer:
         scale = part.family.columns[0] if part.family.is_number else self._lots.time
         if scale and (part.above, part.at_most) != (None, None):
             tests.append(FieldTest(scale.column.name, [], part.above, part.at_most))
-        reached = replace(tests[0], values=tests[0].values + self._later_steps(part.step))
+        reached = [replace(tests[0], values=tests[0].values + self._later_steps(part.step))]
+        if part.family is self._units.tools:
+            # A tool that the study never saw may be the cause under another spelling.
+            reached.append(replace(tests[1], values=self._tools_at(reached[0].values)))
         return pattern_column(
             self._text(part),
-            Pattern([Atom(HISTORY, tests)], needs=Pattern([Atom(HISTORY, [reached])])),
+            Pattern([Atom(HISTORY, tests)], needs=Pattern([Atom(HISTORY, reached)])),
         )
 
     def plots(self, number: int, suspect: Suspect) -> Iterator[StepPlot]:
@@ -121,6 +124,12 @@ class Writer:
         return reading_text(column, part.above), None if part.at_most is None else reading_text(
             column, part.at_most
         )
+
+    def _tools_at(self, steps: list[str]) -> list[str]:
+        step, tool = self._lots.step, self._lots.tool
+        is_listed = np.array([False, *(value in steps for value in step.column.values)])
+        codes = np.unique(tool.values[is_listed[step.values]])
+        return [tool.column.values[code - 1] for code in codes]
 
     def _later_steps(self, step: int) -> list[str]:
         """For an optional step, those which show that a lot has gone past it.

@@ -30,6 +30,7 @@ _DEFAULT_LITERALS, _DEFAULT_BEAM = 4, 2
 _MOST_CLAUSES, _MOST_TRIED = 5, 30_000
 _MOST_CONSTANTS, _THRESHOLDS = 40, 6
 _OFFERED_PER_STEP = 6
+_CLEAR_GAP = 0.2
 
 Place = tuple[str, str]
 """A table, or OWN, and a column."""
@@ -120,7 +121,10 @@ class RelationMiner(Miner):
                 marks = np.quantile(
                     values, np.linspace(0, 1, _THRESHOLDS + 2)[1:-1], method="lower"
                 )
-                below = np.unique(found.searchsorted(marks).clip(max=len(found) - 2))
+                gaps = np.diff(found)
+                # Where the values fall into clusters, a quantile would cut beside the gap.
+                clear = np.flatnonzero((gaps > _CLEAR_GAP * np.ptp(found)) & (len(gaps) > 9))
+                below = np.union1d(found.searchsorted(marks).clip(max=len(found) - 2), clear)
                 cuts = [shortest_decimal(*found[at : at + 2].tolist()) for at in below]
                 tests += [
                     FieldTest(raw.name, [], *ends)
