@@ -6,7 +6,11 @@ from pathlib import Path
 import rootrule
 from benchmarks.timing import pin_to_one_core
 
-RUNS = ["trees", "class_rules", "accuracy", "merging", "causes", "reading", "patterns"]
+RUNS = [
+    *("trees", "class_rules", "rule_sets", "fab", "itemsets", "sequences", "reading"),
+    *("matching", "serving", "scaling", "shapes", "cluster"),
+    *("accuracy", "merging", "causes", "patterns"),
+]
 
 
 def main():
@@ -14,6 +18,7 @@ def main():
     parser.add_argument("runs", nargs="*", help=f"of {', '.join(RUNS)}; all by default")
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the faults table")
     parser.add_argument("--data", type=Path, help="a folder with tables/ and folds/")
+    parser.add_argument("--mlserver", type=Path, help="an environment that has it")
     arguments = parser.parse_args()
     if unknown := set(arguments.runs) - set(RUNS):
         parser.error(f"there is no run {unknown.pop()}")

@@ -5,20 +5,25 @@ import statistics
 import time
 
 REPEATS = 3
+CORES = sorted(os.sched_getaffinity(0))
 
 
 def pin_to_one_core():
     """Call before any thread starts, since threads inherit it."""
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.sched_setaffinity(0, CORES[:1])
 
 
-def side_by_side(*jobs):
+def side_by_side(*jobs, repeats=REPEATS):
     """Runs the jobs in turn, several times. Returns each one's median seconds and last result."""
     seconds, results = [[] for _ in jobs], [None] * len(jobs)
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         for at, job in enumerate(jobs):
             results[at] = None
             start = time.perf_counter()
             results[at] = job()
             seconds[at].append(time.perf_counter() - start)
     return list(zip(map(statistics.median, seconds), results, strict=True))
+
+
+def ratio(ours, peer, theirs):
+    return f"{ours:.3g} s, {peer} {theirs:.3g} s ({theirs / ours:.2g}x)"

@@ -3,7 +3,7 @@
 import ydf
 
 from benchmarks.timing import side_by_side
-from benchmarks.workloads import faults
+from benchmarks.workloads import faults, for_ydf
 
 METHODS = ["c45", "cart", "chaid"]
 
@@ -18,7 +18,7 @@ def run(client, arguments):
         )
 
     # YDF's depth counts the root. Its input is converted beforehand, and is not timed.
-    columns = _for_ydf(table)
+    columns = for_ydf(table)
     peer = ydf.CartLearner(
         label="fault",
         max_depth=9,
@@ -33,7 +33,7 @@ def run(client, arguments):
         lambda: peer.train(columns), *(lambda method=method: ours(method) for method in METHODS)
     )
 
-    accuracy = model.evaluate(_for_ydf(unseen)).accuracy
+    accuracy = model.evaluate(for_ydf(unseen)).accuracy
     print(f"YDF CART: {peer_seconds:.2f} s, accuracy {accuracy:.2%}")
     for method, (seconds, rules) in zip(METHODS, timed, strict=True):
         accuracy = client.evaluate(rules.ref, unseen).accuracy
@@ -41,11 +41,3 @@ def run(client, arguments):
             f"{method}: {seconds:.2f} s ({peer_seconds / seconds:.1f}x), "
             f"accuracy {accuracy:.2%}, {len(rules.rules):,} leaves"
         )
-
-
-def _for_ydf(table):
-    """Byte strings are the form of category that it reads fastest."""
-    return {
-        name: values.to_numpy("S3" if values.dtype == "category" else "float32")
-        for name, values in table.items()
-    }

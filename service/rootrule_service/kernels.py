@@ -4,11 +4,14 @@ numba's cache notices edits only in a kernel's own file. After editing a kernel 
 from another file, delete the `__pycache__` folders.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import get_ident
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core import event
 from numba.extending import intrinsic
 
 from rootrule_service.arrays import Floats, Whole
@@ -26,6 +29,23 @@ def kernel(function: F) -> F:
     except RuntimeError:
         # No folder is writable, so each process compiles for itself.
         return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
+
+
+@contextmanager
+def when_compiling(tell: Callable[[], object]) -> Iterator[None]:
+    """Calls `tell` whenever this thread compiles a kernel, rather than finding it cached."""
+    thread = get_ident()
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            if get_ident() == thread:
+                tell()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 def _count_ones(_: Any, word: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from threading import Lock
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,6 +28,17 @@ class Progress:
         )
         part.report(0)
         return part
+
+    def shared(self, weights: Sequence[float]) -> list["Progress"]:
+        """Parts for tasks that may run at the same time."""
+        dones, lock = [0.0] * len(weights), Lock()
+
+        def listen(at: int, stage: str, done: float) -> None:
+            with lock:
+                dones[at] = max(dones[at], done * weights[at])
+                self.listener(stage, self._overall(sum(dones) / sum(weights)))
+
+        return [Progress(partial(listen, at), self.stage) for at in range(len(weights))]
 
     def each(self, items: Sequence[T]) -> Iterator[T]:
         for position, item in enumerate(items):

@@ -3,7 +3,9 @@
 import numpy as np
 
 from rootrule.errors import shown
+from rootrule_service.arrays import Codes, Floats
 from rootrule_service.data.dataset import Dataset
+from rootrule_service.kernels import kernel
 
 _ERRORS_LEFT = 0.1
 _VARIANCE_LEFT = 0.05
@@ -16,7 +18,8 @@ def leak_notes(data: Dataset) -> list[str]:
         return []
     columns = range(len(data.scales))
     if data.numbers is not None:
-        leaks = [c for c in columns if _variance_left(data, c) <= _VARIANCE_LEFT]
+        centred = data.numbers - data.numbers.mean()
+        leaks = [c for c in columns if _variance_left(data, c, centred) <= _VARIANCE_LEFT]
     else:
         base_errors = data.rows - data.class_counts.max()
         most = _ERRORS_LEFT * base_errors if base_errors >= 5 else -1
@@ -28,17 +31,25 @@ def leak_notes(data: Dataset) -> list[str]:
     ]
 
 
-def _variance_left(data: Dataset, column: int) -> float:
+def _variance_left(data: Dataset, column: int, centred: Floats) -> float:
     """The target's share of variance within the column's values, or within 20 runs of them."""
-    assert data.numbers is not None
-    codes, size = data.codes[column], int(data.sizes[column])
+    size = int(data.sizes[column])
+    counts, sums = _sums_by_code(data.codes[column], centred, size)
     if data.scales[column].is_ordered and size > 20:
-        codes = (np.arange(size) * 20 + size - 1)[codes] // size
-    centred = data.numbers - data.numbers.mean()
-    counts, sums = np.bincount(codes), np.bincount(codes, centred)
+        runs = (np.arange(size) * 20 + size - 1) // size
+        counts, sums = np.bincount(runs, counts), np.bincount(runs, sums)
     left = 1 - (sums**2 / np.maximum(counts, 1)).sum() / (centred @ centred)
     freedom = data.rows - np.count_nonzero(counts)
     return float(left * (data.rows - 1) / freedom) if freedom else 1.0
+
+
+@kernel
+def _sums_by_code(codes: Codes, values: Floats, size: int) -> tuple[Floats, Floats]:
+    counts, sums = np.zeros(size), np.zeros(size)
+    for row in range(len(codes)):
+        counts[codes[row]] += 1
+        sums[codes[row]] += values[row]
+    return counts, sums
 
 
 def _errors_alone(data: Dataset, column: int) -> int:

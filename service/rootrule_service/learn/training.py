@@ -1,8 +1,9 @@
 """From a table, or from stored trees, to a rule set that is ready to store."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -39,6 +40,7 @@ from rootrule_service.learn.trees.leaves import check_class_weights
 from rootrule_service.learn.trend import drift_notes, trend_of
 from rootrule_service.learn.validation import Validator, estimate_notes
 from rootrule_service.progress import Progress
+from rootrule_service.threads import results_of
 
 _MANY_RULES = 50
 
@@ -96,20 +98,35 @@ def train(
             )
         return rule_set
 
-    # Learning, each fold and the later period take about as long as one another.
-    learned = 0.1 + 0.9 / (options.folds + 2) if options.folds else 1
-    if on_all_rows:
-        rule_set, source = on_all_rows(prepared, data, options, progress.part(0.1, learned))
-    else:
-        rule_set = learn(data, progress.part(0.1, learned, "Learning"))
-    rule_set = replace(rule_set, notes=rule_set.notes + _advice(rule_set, data) + leak_notes(data))
     seen_before = parent and source.fingerprint in [each.fingerprint for each in parent.sources]
+    validator = None
     if options.folds and not seen_before:
-        unseen = unseen_rows(prepared, parent)
-        validator = Validator(prepared, data, learn, rule_set.schema.target, unseen)
-        rule_set = _estimated(
-            rule_set, prepared, validator, options.folds, progress.part(learned, 1)
-        )
+        validator = Validator(prepared, data, options.folds, unseen_rows(prepared, parent))
+    stages = validator.stages if validator else []
+    # Learning, each fold and the later period take about as long as one another.
+    first, *parts, scoring = progress.part(0.1, 1, "Learning").shared([1] * (len(stages) + 1) + [0])
+
+    def learn_from_all() -> RuleSet:
+        nonlocal source
+        if not on_all_rows:
+            return learn(data, first)
+        rule_set, source = on_all_rows(prepared, data, options, first)
+        return rule_set
+
+    def trial(at: int) -> RuleSet:
+        assert validator
+        return learn(data.take(validator.known_rows(at)), parts[at].part(0, 1, stages[at]))
+
+    # A miner keeps state, so it serves one task at a time.
+    tasks: list[Callable[[], RuleSet]] = [learn_from_all]
+    tasks += [partial(trial, at) for at in range(len(stages))]
+    with results_of(tasks, 0 if miner or on_all_rows else data.codes.size) as learned:
+        rule_set = next(learned)
+        notes = rule_set.notes + _advice(rule_set, data) + leak_notes(data)
+        rule_set = replace(rule_set, notes=notes)
+        if validator:
+            scoring = replace(scoring, stage="Validating")
+            rule_set = _estimated(rule_set, prepared, validator, learned, scoring)
     trend = trend_of(data, prepared.time) if prepared.time else None
     notes = drift_notes(trend, data.schema.is_numeric) + prepared.notes + binning_notes(prepared)
     rule_set = replace(rule_set, notes=rule_set.notes + notes)
@@ -156,12 +173,15 @@ def _advice(rule_set: RuleSet, data: Dataset) -> list[str]:
 
 
 def _estimated(
-    rule_set: RuleSet, prepared: Prepared, validator: Validator, folds: int, progress: Progress
+    rule_set: RuleSet,
+    prepared: Prepared,
+    validator: Validator,
+    learned: Iterator[RuleSet],
+    progress: Progress,
 ) -> RuleSet:
-    last = folds / (folds + 1)
-    tally = validator.cross_validate(folds, progress.part(0, last))
+    tally = validator.cross_validate(learned, rule_set.schema.target, progress)
     folded = tally.scores if tally else None
-    later = validator.later_period(folded, progress.part(last, 1, "Validating on the latest rows"))
+    later = validator.later_period(learned, rule_set.schema.target, folded, progress)
     notes = estimate_notes(folded, later) if rule_set.rules else []
     if not folded:
         why = "are of one group" if validator.scored.any() else "lie in periods learned before"

@@ -1,7 +1,7 @@
 """Estimates how rules will do on new rows, and says so when that is badly."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from rootrule_service.match.notes import reading_text
 from rootrule_service.match.scoring import Tally
 from rootrule_service.progress import Progress
 
-Learner = Callable[[Dataset, Progress], RuleSet]
-
 _FEWEST_LATER_ROWS = 10
 _Z_ONE_SIDED_95 = 1.645
 _KEPT_SKILL = 2 / 3
@@ -28,40 +26,55 @@ _KEPT_ACCURACY = 0.9
 
 
 class Validator:
-    """Learns from some rows of a table, and has the matcher answer the others from their cells."""
+    """Divides a table for trials, and has the matcher answer the held-out rows from their cells."""
 
-    def __init__(
-        self, prepared: Prepared, data: Dataset, learn: Learner, target: Column, scored: Flags
-    ) -> None:
+    def __init__(self, prepared: Prepared, data: Dataset, folds: int, scored: Flags) -> None:
         self.scored = scored
         """The rows that may be scored."""
-        self._prepared = prepared
-        self._data = data
-        self._learn = learn
-        self._target = target
+        self._prepared, self._fold_of = prepared, assign_folds(data, folds)
+        folds = int(self._fold_of.max()) + 1
+        self._folds = folds if folds > 1 and scored.any() else 0
+        self._period: tuple[Ints, Ints, float] | None = None
+        if prepared.time:
+            earlier, later, _ = period = split_by_time(prepared.time.numbers, data.groups)
+            if min(len(earlier), scored[later].sum()) >= _FEWEST_LATER_ROWS:
+                self._period = period
 
-    def cross_validate(self, folds: int, progress: Progress) -> Tally | None:
-        """None when all rows must share one fold, or none may be scored."""
-        fold_of = assign_folds(self._data, folds)
-        folds = int(fold_of.max()) + 1
-        if folds < 2 or not self.scored.any():
+    @property
+    def stages(self) -> list[str]:
+        """One for each trial: the folds, and then the later period."""
+        folds = [f"Validating, fold {fold + 1}" for fold in range(self._folds)]
+        return folds + ["Validating on the latest rows"] * bool(self._period)
+
+    def known_rows(self, trial: int) -> Ints:
+        if self._period and trial == self._folds:
+            return self._period[0]
+        return np.flatnonzero(self._fold_of != trial)
+
+    def cross_validate(
+        self, learned: Iterator[RuleSet], target: Column, progress: Progress
+    ) -> Tally | None:
+        """Takes each fold's rules from `learned`. None when all rows must share one fold."""
+        if not self._folds:
             return None
-        tally = self._tally()
-        for fold in range(folds):
-            part = progress.part(fold / folds, (fold + 1) / folds, f"Validating, fold {fold + 1}")
-            self._try(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold), tally, part)
+        tally = self._tally(target)
+        for fold in range(self._folds):
+            self._score(next(learned), np.flatnonzero(self._fold_of == fold), tally, progress)
         return tally
 
-    def later_period(self, expected: AnyScores | None, progress: Progress) -> LaterPeriod | None:
+    def later_period(
+        self,
+        learned: Iterator[RuleSet],
+        target: Column,
+        expected: AnyScores | None,
+        progress: Progress,
+    ) -> LaterPeriod | None:
         """None when there is no time column, or too few rows on either side."""
         time = self._prepared.time
-        if not time:
+        if not (time and self._period):
             return None
-        earlier, later, start = split_by_time(time.numbers, self._data.groups)
-        if min(len(earlier), self.scored[later].sum()) < _FEWEST_LATER_ROWS:
-            return None
-        tally = self._tally()
-        self._try(earlier, later, tally, progress)
+        (_, later, start), tally = self._period, self._tally(target)
+        self._score(next(learned), later, tally, progress)
         scores = tally.scores
         if isinstance(scores, Scores) and scores.base_rate == 1:
             # Where nothing varies, there is no chance level to beat.
@@ -72,12 +85,11 @@ class Validator:
             holds = beats_chance(scores) and not (expected and _falls_short(scores, expected))
         return LaterPeriod(time.column.name, reading_text(time.column, start), scores, holds)
 
-    def _tally(self) -> Tally:
-        return Tally.of(self._prepared.table, self._target, self._prepared.rows)
+    def _tally(self, target: Column) -> Tally:
+        return Tally.of(self._prepared.table, target, self._prepared.rows)
 
-    def _try(self, train: Ints, test: Ints, tally: Tally, progress: Progress) -> None:
-        matcher = Matcher(self._learn(self._data.take(train), progress.part(0, 0.9)))
-        tally.add(matcher, self._prepared.rows[test[self.scored[test]]], progress.part(0.9, 1))
+    def _score(self, rule_set: RuleSet, held: Ints, tally: Tally, progress: Progress) -> None:
+        tally.add(Matcher(rule_set), self._prepared.rows[held[self.scored[held]]], progress)
 
 
 def estimate_notes(folded: AnyScores | None, later: LaterPeriod | None) -> list[str]:

@@ -151,6 +151,6 @@ def chosen_rows(data: Dataset, most: int = _MOST_ROWS) -> Ints:
         rows = rows[np.argsort(data.hashes[rows])]
         hashes = data.hashes[rows]
         draws = mixed(hashes + (np.arange(len(rows)) - hashes.searchsorted(hashes)).astype("u8"))
-        chosen.append(rows[np.argsort(draws)[:quota]])
+        chosen.append(rows[np.argpartition(draws, quota)[:quota]] if quota < len(rows) else rows)
     rows = np.concatenate(chosen)
     return rows[np.argsort(data.hashes[rows], kind="stable")]

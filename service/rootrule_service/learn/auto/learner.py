@@ -92,5 +92,5 @@ def _search(
     elif len(data.classes) == 2:
         chosen = tidier.pruned(chosen, selector.cost)
         chosen = chosen if normal is None else tidier.for_the_fault(chosen, normal, most)
-        chosen = tidier.pruned(tidier.joined(chosen, length), cost)
+        chosen = tidier.pruned(tidier.without_bystanders(tidier.joined(chosen, length)), cost)
     return {clause: selector.pool.origins[clause] for clause in chosen.clauses}, stance

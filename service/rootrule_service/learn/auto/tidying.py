@@ -13,6 +13,7 @@ from rootrule_service.learn.auto.weights import fit
 _KEPT_WHEN_SPLIT = 0.85
 _SLIGHT_RIDGE = 0.01
 _SLIGHT_LOSS = 1
+_SURE = 0.8
 
 
 class Tidier:
@@ -51,6 +52,21 @@ class Tidier:
                 if rival.fit.data_loss < loose.fit.data_loss + _SLIGHT_LOSS * target.unit:
                     loose = rival
         return replace(loose, fit=fit(loose.covers, chosen.fit.target))
+
+    def without_bystanders(self, chosen: Chosen) -> Chosen:
+        """Drops a rule that is wrong on most rows, and right only where a sure rule is already."""
+        target = chosen.fit.target
+        rights = [
+            rows & (target.values == chosen.outcome(at)) for at, rows in enumerate(chosen.covers)
+        ]
+        shares = [
+            right.sum() / rows.sum() for right, rows in zip(rights, chosen.covers, strict=True)
+        ]
+        explained = np.any([r for r, share in zip(rights, shares, strict=True) if share > _SURE], 0)
+        for at in reversed(range(len(rights))):
+            if shares[at] < 0.5 and not (rights[at] & ~explained).any():
+                chosen = chosen.without(at)
+        return chosen
 
     def for_the_fault(self, chosen: Chosen, normal: int, most: int) -> Chosen:
         """Of two classes, turns "not A and not B → good" into "A → bad" and "B → bad"."""

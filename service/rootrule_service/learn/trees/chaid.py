@@ -170,23 +170,35 @@ def join(table: Floats, numeric: bool, ordered: bool, least: float, critical: Fl
     Joins the most alike pair until every pair differs or two are left, and then each group of
     under `least` rows to the one most like it. `critical` is by degrees of freedom.
     """
-    count = len(table)
-    home = np.arange(count)
-    distance = np.full((count, count), math.inf)
-    pair = np.empty((2, table.shape[1]))
+    count, width = table.shape
+    home, groups, sizes = np.arange(count), np.arange(count), np.zeros(count)
     for category in range(count):
-        _update(table, home, category, category + 1, numeric, ordered, critical, pair, distance)
-    for groups in range(count, 1, -1):
-        first, second, nearest = _nearest(table, home, numeric, math.inf, distance)
-        if nearest > 1 or groups == 2:
-            first, second, nearest = _nearest(table, home, numeric, least, distance)
+        for column in range(1 if numeric else width):
+            sizes[category] += table[category, column]
+    distance = np.full((count, count), math.inf)
+    # Groups go by their first category. `groups[:left]` are those that remain, rising.
+    changed = -1
+    for left in range(count, 1, -1):
+        for low in range(left):
+            if changed >= 0 and groups[low] > changed:
+                break
+            for high in range(low + 1, min(low + 2, left) if ordered else left):
+                one, other = groups[low], groups[high]
+                if changed in (-1, one, other):
+                    distance[one, other] = _distance(table, sizes, one, other, numeric, critical)
+        first, second, nearest = _nearest(groups[:left], sizes, math.inf, distance)
+        if nearest > 1 or left == 2:
+            first, second, nearest = _nearest(groups[:left], sizes, least, distance)
             if nearest == math.inf:
                 break
-        for column in range(table.shape[1]):
-            table[first, column] += table[second, column]
-        for category in range(count):
-            home[category] = first if home[category] == second else home[category]
-        _update(table, home, first, 0, numeric, ordered, critical, pair, distance)
+        changed, gone = groups[first], groups[second]
+        sizes[changed] += sizes[gone]
+        for column in range(width):
+            table[changed, column] += table[gone, column]
+        for category in range(gone, count):
+            home[category] = changed if home[category] == gone else home[category]
+        for at in range(second, left - 1):
+            groups[at] = groups[at + 1]
 
     branch_of, branches = np.empty(count, np.int64), 0
     for category in range(count):
@@ -196,47 +208,39 @@ def join(table: Floats, numeric: bool, ordered: bool, least: float, critical: Fl
 
 
 @kernel
-def _nearest(
-    table: Floats, home: Ints, numeric: bool, below: float, distance: Floats
-) -> tuple[int, int, float]:
-    """The nearest two groups, one of which has fewer rows than `below`."""
-    small = np.empty(len(table), np.bool_)
-    for group in range(len(table)):
-        small[group] = (table[group, _ROWS] if numeric else table[group].sum()) < below
+def _nearest(groups: Ints, sizes: Floats, below: float, distance: Floats) -> tuple[int, int, float]:
+    """The places of the nearest two groups, one of which has fewer rows than `below`."""
     first, second, nearest = 0, 0, math.inf
-    for one in range(len(table)):
-        for other in range(one + 1, len(table) if home[one] == one else 0):
-            if (
-                distance[one, other] < nearest
-                and home[other] == other
-                and (small[one] or small[other])
-            ):
-                first, second, nearest = one, other, distance[one, other]
+    for low in range(len(groups)):
+        one = np.uint32(groups[low])
+        for high in range(low + 1, len(groups)):
+            other = np.uint32(groups[np.uint32(high)])
+            if distance[one, other] < nearest and min(sizes[one], sizes[other]) < below:
+                first, second, nearest = low, high, distance[one, other]
     return first, second, nearest
 
 
 @kernel
-def _update(
-    table: Floats,
-    home: Ints,
-    group: int,
-    start: int,
-    numeric: bool,
-    ordered: bool,
-    critical: Floats,
-    pair: Floats,
-    distance: Floats,
-) -> None:
-    """A group's distance from each that it may join: the statistic over its critical value."""
-    for other in range(start, len(table)):
-        low, high = min(group, other), max(group, other)
-        if other == group or home[other] != other or (ordered and home[high - 1] != low):
-            continue
-        for column in range(table.shape[1]):
-            pair[0, column], pair[1, column] = table[low, column], table[high, column]
-        statistic, freedom, error_freedom = _test(pair, numeric)
-        freedom = error_freedom if numeric else freedom
-        distance[low, high] = statistic / critical[min(int(freedom), len(critical) - 1)]
+def _distance(
+    table: Floats, sizes: Floats, one: int, other: int, numeric: bool, critical: Floats
+) -> float:
+    """The statistic of `_test` for two rows of the table, over its critical value."""
+    a, b, statistic, freedom = sizes[one], sizes[other], 0.0, -1.0
+    if numeric:
+        x, y = table[one, _SUM], table[other, _SUM]
+        between = (x * b - y * a) ** 2 / (a * b * (a + b))
+        squares = table[one, _SQUARES] + table[other, _SQUARES]
+        within, freedom = max(squares - x * x / a - y * y / b, 1e-9 * (a + b)), a + b - 2
+        if freedom < 1 or between < 1e-9 * (a + b):
+            return 0.0
+        statistic = between * freedom / within
+    else:
+        for label in range(table.shape[1]):
+            x, y = table[one, label], table[other, label]
+            statistic += (x * b - y * a) ** 2 / max(x + y, 1e-300)
+            freedom += x + y > 0
+        statistic *= (freedom > 0) / (a * b)
+    return float(statistic / critical[min(int(freedom), len(critical) - 1)])
 
 
 @kernel

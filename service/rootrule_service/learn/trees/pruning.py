@@ -15,6 +15,7 @@ _FAR = 1 << 61
 _FOLDS = 10
 _LARGE_TABLE_FOLDS = 3
 _MOST_VALIDATED_ROWS = 20_000
+_MANY_CELLS = 2_000_000
 _PRICES = 2 ** np.arange(-2, 12, 0.25)
 """Of a leaf, in units of one row's impurity at the root."""
 
@@ -39,10 +40,9 @@ def prune_by_complexity(tree: GrownTree, data: Dataset, grower: Grower, progress
         return
     impurities = _impurities(tree, data, grower)
     prices = _PRICES * impurities[0] / data.rows
-    sample, folds = data, _FOLDS
-    if data.rows > _MOST_VALIDATED_ROWS:
-        sample, folds = _sample(data), _LARGE_TABLE_FOLDS
-    fold_of = assign_folds(sample, folds)
+    sample = _sample(data) if data.rows > _MOST_VALIDATED_ROWS else data
+    is_large = data.rows > _MOST_VALIDATED_ROWS or data.rows * len(data.scales) > _MANY_CELLS
+    fold_of = assign_folds(sample, _LARGE_TABLE_FOLDS if is_large else _FOLDS)
     if not fold_of.any():
         return
     losses = np.zeros(len(prices))

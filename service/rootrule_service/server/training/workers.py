@@ -4,12 +4,14 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, LifoQueue
+from threading import Lock
 from time import monotonic
 
 import psutil
 
 from rootrule.errors import Error, LimitExceeded
 from rootrule.settings import ServerSettings
+from rootrule_service.kernels import when_compiling
 from rootrule_service.progress import Progress
 from rootrule_service.server.children import Child, Pipe
 from rootrule_service.server.failures import as_error
@@ -21,7 +23,15 @@ _MOST_IDLE_BYTES = 1 << 30
 
 
 def run_here(work: Work, progress: Progress) -> Result:
-    return work(progress)
+    reached, lock = 0.0, Lock()
+
+    def listen(stage: str, done: float) -> None:
+        nonlocal reached
+        with lock:
+            progress.part(reached := max(reached, done), 1, stage)
+
+    with when_compiling(lambda: listen("Compiling, which happens only once", reached)):
+        return work(Progress(listen))
 
 
 class Workers:
@@ -117,6 +127,6 @@ def _work(pipe: Pipe) -> None:
 
 def _outcome(work: Work, progress: Progress) -> Result | Error:
     try:
-        return work(progress)
+        return run_here(work, progress)
     except Exception as failure:
         return as_error(failure)

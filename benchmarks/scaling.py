@@ -1,0 +1,69 @@
+"""Start-up, ten times the rows, two cores, and peak memory. Each job has a process of its own."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.feather
+
+import rootrule
+from benchmarks.timing import CORES, side_by_side
+from benchmarks.workloads import faults
+
+
+def run(client, arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.data:
+            start_up(folder, arguments.data / "tables" / "steel_plates.csv.gz")
+        small, large = Path(folder) / "small", Path(folder) / "large"
+        pyarrow.feather.write_feather(faults(arguments.rows), small)
+        pyarrow.feather.write_feather(faults(10 * arguments.rows), large)
+        for method in ("c45", "association", "auto"):
+            (short, _), (long, peak) = (job(path, method, 0, 1) for path in (small, large))
+            one, two = (job(small, method, 5, cores)[0] for cores in (1, 2))
+            print(
+                f"{method}: {short:.2f} s, and {long / short:.1f}x that for ten times the rows, "
+                "with "
+                f"{peak:.1f}x their Arrow size; with five folds {one:.1f} s, {one / two:.2f}x as "
+                "fast on two cores",
+                flush=True,
+            )
+
+
+def start_up(folder, path):
+    train = ["-m", "rootrule", "train", path, "--target", "fault", "--name", "a", "--store", folder]
+    commands = [["-c", "import pandas, numba, scipy.stats"], ["-m", "rootrule", "--help"], train]
+    commands += [[*train, "--folds", "0"], [*train, "--method", "c45"]]
+    jobs = [lambda c=c: subprocess.check_output([sys.executable, *c]) for c in commands]
+    names = ["the imports", "--help", "train", "with no folds", "with c45"]
+    timed = zip(names, side_by_side(*jobs), strict=True)
+    print("; ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in timed), flush=True)
+
+
+def job(*arguments):
+    command = [sys.executable, "-m", "benchmarks.scaling", *map(str, arguments)]
+    printed = subprocess.check_output(command, preexec_fn=lambda: os.sched_setaffinity(0, CORES))
+    return tuple(map(float, printed.split()))
+
+
+def timed_job(path, method, folds, cores):
+    """Prints the seconds, and the process's peak memory in Arrow sizes, the table included."""
+    os.sched_setaffinity(0, CORES[: int(cores)])
+    table = pa.ipc.open_file(path).read_all()
+    options = {"target": "fault", "name": "a", "method": method}
+    options |= {"max_depth": 8, "min_leaf": 13} if method == "c45" else {}
+    with tempfile.TemporaryDirectory() as store, rootrule.local(store) as client:
+        client.train(table[:60_000], **options, folds=0)
+        start = time.perf_counter()
+        client.train(table, **options, folds=int(folds))
+        seconds = time.perf_counter() - start
+    print(seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / table.nbytes)
+
+
+if __name__ == "__main__":
+    timed_job(*sys.argv[1:])
