@@ -1,7 +1,6 @@
 """Calls of one record, 32 in flight, beside an empty handler and MLServer. It needs h2load."""
 
 import json
-import os
 import re
 import shutil
 import statistics
@@ -21,7 +20,7 @@ from benchmarks.workloads import class_rules, coded, faults
 from rootrule.v1 import diagnosis_pb2 as pb
 from tests.processes import Server, free_port
 
-CALLS = 15_000
+CALLS = 10_000
 DIAGNOSE = "rootrule.v1.DiagnosisService/Diagnose"
 INFER = """
 import json, sys
@@ -91,7 +90,5 @@ def load(folder, address, method, body):
     (folder / "body").write_bytes(len(body).to_bytes(5) + body)
     command = ["h2load", f"-n{CALLS}", "-m32", "-d", folder / "body", f"http://{address}/{method}"]
     command += ["-H", "content-type: application/grpc", "-H", "te: trailers"]
-    printed = subprocess.check_output(
-        command, text=True, timeout=120, preexec_fn=lambda: os.sched_setaffinity(0, CORES[-1:])
-    )
-    return float(re.search(r"([\d.]+) req/s", printed)[1])
+    printed = subprocess.check_output(["taskset", "-c", str(CORES[-1]), *command], timeout=120)
+    return float(re.search(r"([\d.]+) req/s", printed.decode())[1])

@@ -37,7 +37,7 @@ def _variance_left(data: Dataset, column: int, centred: Floats) -> float:
     counts, sums = _sums_by_code(data.codes[column], centred, size)
     if data.scales[column].is_ordered and size > 20:
         runs = (np.arange(size) * 20 + size - 1) // size
-        counts, sums = np.bincount(runs, counts), np.bincount(runs, sums)
+        counts, sums = (np.bincount(runs, each).astype(float) for each in (counts, sums))
     left = 1 - (sums**2 / np.maximum(counts, 1)).sum() / (centred @ centred)
     freedom = data.rows - np.count_nonzero(counts)
     return float(left * (data.rows - 1) / freedom) if freedom else 1.0

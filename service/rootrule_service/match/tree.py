@@ -144,7 +144,18 @@ def _answer(
     waiting = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
     ends = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
     count, pooled = 0, ballots.rows.any()
+    starts = _descend(readings, shape, limits, ballots.rows)
     for row in range(len(readings)):
+        node = np.uint32(starts[row])
+        is_leaf = shape.first_splits[node] == shape.first_splits[node + 1]
+        if is_leaf and shape.rules[node] != _NONE and not pooled:
+            status[row], outcome[row], evidence[row] = MATCHED, nodes.labels[node], nodes.rows[node]
+            for label in range(probabilities.shape[1]):
+                probabilities[row, label] = nodes.own[node, label]
+            fired[count] = shape.rules[node]
+            fired_starts[row + 1] = count = count + 1
+            continue
+        waiting.nodes[0] = node
         reached, odd, missing = _walk(readings, row, shape, limits, ballots.rows, waiting, ends)
         first = count
         for at in range(reached):
@@ -178,6 +189,39 @@ def _answer(
 
 
 @kernel
+def _descend(readings: Floats, shape: _Shape, limits: Floats, voters: Floats) -> Indices:
+    """Each row's node after the steps that leave no doubt, which is most often its leaf.
+
+    The rows go down together, so that the processor can work on several at once.
+    """
+    nodes, going = np.zeros(len(readings), np.int32), np.arange(len(readings)).astype(np.uint32)
+    count = len(going)
+    while count:
+        kept = 0
+        for at in range(count):
+            row = going[at]
+            node = np.uint32(nodes[row])
+            split = np.uint32(shape.first_splits[node])
+            is_plain = shape.first_splits[node + 1] == split + 1
+            if not is_plain or shape.rules[node] != _NONE or voters[node]:
+                continue
+            field = np.uint32(shape.splits[split, _FIELD])
+            reading, run = readings[row, field], np.int64(shape.splits[split, _FIRST_RUN])
+            last = np.int64(shape.splits[split + 1, _FIRST_RUN])
+            if last == run + 2:
+                run += reading > shape.run_ends[np.uint32(run)]
+                run += reading > shape.run_ends[np.uint32(last - 1)]
+            else:
+                run = locate(shape.run_ends, run, last, reading)
+            is_trusted = (limits[field, 0] <= reading) & (reading <= limits[field, 1])
+            if is_trusted and run < last and shape.run_children[np.uint32(run)] != _NONE:
+                nodes[row], going[kept] = shape.run_children[np.uint32(run)], row
+                kept += 1
+        count = kept
+    return nodes
+
+
+@kernel
 def _walk(
     readings: Floats,
     row: int,
@@ -189,10 +233,10 @@ def _walk(
 ) -> tuple[int, bool, bool]:
     """Finds where a record ends: at a rule, at a node that has `voters`, or at one with no branch.
 
-    Returns how many ends there are, whether it met an unusable or out-of-range value, and
-    whether it met a missing one.
+    It starts at the first of `waiting`. Returns how many ends there are, whether it met an
+    unusable or out-of-range value, and whether it met a missing one.
     """
-    waiting.nodes[0], waiting.weights[0], waiting.blended[0] = 0, 1.0, False
+    waiting.weights[0], waiting.blended[0] = 1.0, False
     pending, reached = 1, 0
     odd = missing = False
     while pending:

@@ -10,22 +10,25 @@ import numpy as np
 
 from rootrule.errors import LimitExceeded
 from rootrule_service.arrays import Floats, Indices, Ints
-from rootrule_service.kernels import kernel
+from rootrule_service.kernels import kernel, prefetch
 from rootrule_service.progress import Progress
 
 MOST_PATTERNS = 2_000_000
 
 _MOST_STEPS = 3 * 10**10
+_AHEAD = 8
 
 
 class Log(NamedTuple):
-    """Sorted by sequence, time and item, with no repeats."""
+    """Each sequence together, sorted by time and item, with no repeats."""
 
     items: Indices
     times: Floats
     set_ends: Indices
     sequence_ends: Indices
     """Per event, the place after its set, and after its sequence."""
+    previous: Indices
+    """Per event, the place of the last one before it with the same item, or -1."""
     descendants: Indices
     """Per item, the last of those that it is an ancestor of, or itself."""
 
@@ -84,7 +87,8 @@ def frequent_sequences(
 
 def _log(sequences: Ints, times: Floats, items: Ints, descendants: Indices, least: int) -> Log:
     steps = np.diff(sequences)
-    if not ((steps > 0) | (steps == 0) & (np.diff(times) > 0)).all():
+    is_scattered = np.bincount(np.append(sequences[:1], sequences[1:][steps != 0])).max(initial=0) > 1
+    if is_scattered or not ((steps != 0) | (np.diff(times) > 0)).all():
         order = np.lexsort((items, times, sequences))
         sequences, times, items = sequences[order], times[order], items[order]
     return Log(*_link(sequences, times, items, len(descendants), least), descendants)
@@ -93,7 +97,7 @@ def _log(sequences: Ints, times: Floats, items: Ints, descendants: Indices, leas
 @kernel
 def _link(
     sequences: Ints, times: Floats, items: Ints, size: int, least: int
-) -> tuple[Indices, Floats, Indices, Indices]:
+) -> tuple[Indices, Floats, Indices, Indices, Indices]:
     """Drops repeats and rare items."""
     counts, seen_in = np.zeros(size, np.int64), np.full(size, -1)
     for at in range(len(items)):
@@ -118,7 +122,10 @@ def _link(
         set_ends[at] = (
             set_ends[at + 1] if goes_on and own_times[at + 1] == own_times[at] else at + 1
         )
-    return own_items, own_times, set_ends, sequence_ends
+    previous, latest = np.empty(count, np.int32), np.full(size, -1)
+    for at in range(count):
+        previous[at], latest[own_items[at]] = latest[own_items[at]], at
+    return own_items, own_times, set_ends, sequence_ends, previous
 
 
 @kernel
@@ -139,7 +146,11 @@ def _grow(log: Log, roots: Indices, limits: Limits, room: int, most_steps: int) 
         number, length, first, end = waiting.pop()
         if length >= limits.length:
             continue
-        kinds, taken = _scan(log, limits, places, begins, first, end, tallies, touched, False)
+        is_dense = limits.first_only and 4 * (end - first) > size
+        if is_dense:
+            kinds, taken = _count_firsts(log, places[first:end], tallies, touched)
+        else:
+            kinds, taken = _scan(log, limits, places, begins, first, end, tallies, touched, False)
         steps, top, children = steps + taken, end, 0
         for extension in touched[:kinds]:
             support, entries = tallies[extension, 0], tallies[extension, 1]
@@ -147,18 +158,62 @@ def _grow(log: Log, roots: Indices, limits: Limits, room: int, most_steps: int) 
             if support >= limits.least:
                 found.append((number, extension >> 1, extension & 1, np.int64(support)))
                 waiting.append((total, length + 1, top, top + entries))
-                tallies[extension, 1], total, top, children = top, total + 1, top + entries, 1
+                tallies[extension, 1], total, top, children = top, total + 1, top + entries + 1, 1
         if children and length + 1 < limits.length:
-            if top > len(places):
+            if top >= len(places):
                 places = np.concatenate((places, np.empty(top, np.int32)))
                 begins = np.concatenate((begins, np.empty(top)))
-            _scan(log, limits, places, begins, first, end, tallies, touched, True)
+            if is_dense:
+                _write_firsts(log, places, first, end, top, tallies)
+            else:
+                _scan(log, limits, places, begins, first, end, tallies, touched, True)
         for extension in touched[:kinds]:
             tallies[extension] = 0
     rows = np.empty((total, 4), np.int64)
     for at in range(total):
         rows[at, 0], rows[at, 1], rows[at, 2], rows[at, 3] = found[at]
     return rows, steps
+
+
+@kernel
+def _count_firsts(log: Log, places: Indices, tallies: Indices, touched: Ints) -> tuple[int, int]:
+    """As `_scan` counts a large projection of first places, but with no branch to mispredict."""
+    counts, kinds, steps = np.zeros(len(log.descendants), np.int32), 0, 0
+    for entry in range(len(places)):
+        _look_ahead(log, places[min(entry + _AHEAD, len(places) - 1)])
+        place = np.uint32(places[entry])
+        steps += log.sequence_ends[place] - place
+        for at in range(np.uint32(place + 1), np.uint32(log.sequence_ends[place])):
+            counts[np.uint32(log.items[at])] += log.previous[at] <= place
+    for item in np.flatnonzero(counts):
+        tallies[2 * item, 0] = tallies[2 * item, 1] = counts[item]
+        touched[kinds], kinds = 2 * item, kinds + 1
+    return kinds, steps
+
+
+@kernel
+def _write_firsts(
+    log: Log, places: Indices, first: int, end: int, spare: int, tallies: Indices
+) -> None:
+    """Every event is written, and only a wanted one is kept. So each projection has a spare slot."""
+    slots, is_wanted = np.empty((2, len(log.descendants)), np.uint32)
+    for item in range(len(slots)):
+        is_wanted[item] = tallies[2 * item, 0] > 0 and tallies[2 * item, 1] >= 0
+        slots[item] = tallies[2 * item, 1] if is_wanted[item] else spare
+    for entry in range(first, end):
+        _look_ahead(log, places[min(entry + _AHEAD, end - 1)])
+        place = np.uint32(places[entry])
+        for at in range(np.uint32(place + 1), np.uint32(log.sequence_ends[place])):
+            item = np.uint32(log.items[at])
+            places[slots[item]] = at
+            slots[item] += is_wanted[item] & (log.previous[at] <= place)
+
+
+@kernel
+def _look_ahead(log: Log, place: int) -> None:
+    prefetch(log.items, place)
+    prefetch(log.previous, place)
+    prefetch(log.sequence_ends, place)
 
 
 @kernel

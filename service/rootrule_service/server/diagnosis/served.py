@@ -5,6 +5,7 @@ from functools import cache
 from google.protobuf.struct_pb2 import Value
 
 from rootrule.rule_set import RuleSet
+from rootrule.rules import AnyRule
 from rootrule.v1 import diagnosis_pb2 as pb
 from rootrule.wire.records import STATUS_NUMBERS, fired_rule_message
 from rootrule_service.match.matcher import Matcher
@@ -18,7 +19,8 @@ class Served:
         self.rule_set, self.checksum, self.size = rule_set, checksum, size
         self.name = rule_set.ref.partition("@")[0]
         self.matcher = Matcher(rule_set)
-        self._fired_rule = cache(lambda position: fired_rule_message(rule_set.rules[position]))
+        # Parsing a rule's bytes is several times faster than copying its message.
+        self._fired_rule = cache(lambda position: _as_response(rule_set.rules[position]))
         self._read = _cell_or_rows if any(c.fields for c in rule_set.fields) else _cell
         # Loads or compiles the kernel here, rather than in a caller's time.
         self.matcher.diagnose({})
@@ -34,14 +36,19 @@ class Served:
             probability=probability,
             value=verdict.value,
             ref=self.rule_set.ref,
-            rules=map(self._fired_rule, verdict.fired[:MOST_FIRED_RULES]),
             fired=len(verdict.fired),
             notes=verdict.notes,
             id=request.id,
         )
+        response.MergeFromString(b"".join(map(self._fired_rule, verdict.fired[:MOST_FIRED_RULES])))
+        add = response.candidates.add
         for outcome, probability in verdict.candidates:
-            response.candidates.add(outcome=outcome, probability=probability)
+            add(outcome=outcome, probability=probability)
         return response, verdict.has_unseen
+
+
+def _as_response(rule: AnyRule) -> bytes:
+    return pb.DiagnoseResponse(rules=[fired_rule_message(rule)]).SerializeToString()
 
 
 def _cell_or_rows(value: Value) -> object:
