@@ -136,7 +136,7 @@ def surprise(columns: int, values: int, categories: int) -> float:
 
 def chosen_rows(data: Dataset, most: int = _MOST_ROWS) -> Ints:
     """Of a large table, the same number from each class, or all of a class that has fewer."""
-    widest = max(len(data.scales), len(data.classes))
+    widest = max(len(data.scales), 3 * len(data.classes))
     most = min(max(_MOST_CELLS // widest, _FEWEST_ROWS), most)
     if data.rows <= most:
         return np.argsort(data.hashes, kind="stable")

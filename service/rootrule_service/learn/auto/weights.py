@@ -13,7 +13,8 @@ LEAST_RIDGE = 0.5
 
 _BASE_RIDGE = 1e-3
 """Keeps the score of a class finite in a fold that lacks it."""
-_NEWTON_STEPS, _CONJUGATE_STEPS = 30, 20
+_NEWTON_STEPS, _CONJUGATE_STEPS, _ROUGH_STEPS = 30, 20, 8
+_MANY_CELLS = 100_000
 _FARTHEST_ERROR = 3
 
 
@@ -148,7 +149,7 @@ def _newton(
         while (trial := assess(weights + step))[0] > loss + 1e-9 and abs(step).max() > 1e-6:
             step /= 2
         fall, weights, (loss, chances) = loss - trial[0], weights + step, trial
-        if fall < 0.05:
+        if fall < (1 if counts.size > _MANY_CELLS else 0.05):
             break
     return weights, loss, chances
 
@@ -157,11 +158,16 @@ def _solve(
     design: Floats, expected: Floats, chances: Floats, ridge: Floats, slope: Floats
 ) -> Floats:
     """Newton's step, by conjugate gradients with each class's own curvature to guide them."""
+    steps = _CONJUGATE_STEPS
+    if expected.size > _MANY_CELLS:
+        # A rough step does nearly as well, since the next one corrects it.
+        steps, arrays = _ROUGH_STEPS, (design, expected, chances, ridge, slope)
+        design, expected, chances, ridge, slope = (each.astype(np.float32) for each in arrays)
     step, left = np.zeros_like(slope), slope.copy()
     diagonal = design.T @ (expected * (1 - chances)) + ridge
     heading = left / diagonal
     size = first = np.vdot(left, heading)
-    for _ in range(_CONJUGATE_STEPS):
+    for _ in range(steps):
         if size <= 1e-2 * first:
             break
         moves = design @ heading
