@@ -34,6 +34,11 @@ class Dataset:
     spans: Ints | None = None
     """Rows that must share a fold, where those are more than a group."""
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides what to move to disk."""
+        arrays = (self.codes, self.labels, self.hashes, self.numbers)
+        return sum(each.nbytes for each in arrays if each is not None)
+
     @property
     def rows(self) -> int:
         return len(self.labels)

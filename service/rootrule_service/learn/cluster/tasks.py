@@ -52,7 +52,7 @@ class Spread:
         return self.client.submit(_Constant(value), pure=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _Constant:
     """Dask would look inside a bare list or tuple for tasks."""
 
