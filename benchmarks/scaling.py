@@ -1,7 +1,6 @@
 """Start-up, ten times the rows, two cores, and peak memory. Each job has a process of its own."""
 
-import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,8 +23,8 @@ def run(client, arguments):
         pyarrow.feather.write_feather(faults(arguments.rows), small)
         pyarrow.feather.write_feather(faults(10 * arguments.rows), large)
         for method in ("c45", "association", "auto"):
-            (short, _), (long, peak) = (job(path, method, 0, 1) for path in (small, large))
-            one, two = (job(small, method, 5, cores)[0] for cores in (1, 2))
+            (short, _), (long, peak) = (job(path, method, "0", 1) for path in (small, large))
+            one, two = (job(small, method, "5", cores)[0] for cores in (1, 2))
             print(
                 f"{method}: {short:.2f} s, and {long / short:.1f}x that for ten times the rows, "
                 "with "
@@ -45,15 +44,14 @@ def start_up(folder, path):
     print("; ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in timed), flush=True)
 
 
-def job(*arguments):
-    command = [sys.executable, "-m", "benchmarks.scaling", *map(str, arguments)]
-    printed = subprocess.check_output(command, preexec_fn=lambda: os.sched_setaffinity(0, CORES))
+def job(path, method, folds, cores):
+    command = ["taskset", "-c", ",".join(map(str, CORES[:cores])), sys.executable]
+    printed = subprocess.check_output([*command, "-m", "benchmarks.scaling", path, method, folds])
     return tuple(map(float, printed.split()))
 
 
-def timed_job(path, method, folds, cores):
+def timed_job(path, method, folds):
     """Prints the seconds, and the process's peak memory in Arrow sizes, the table included."""
-    os.sched_setaffinity(0, CORES[: int(cores)])
     table = pa.ipc.open_file(path).read_all()
     options = {"target": "fault", "name": "a", "method": method}
     options |= {"max_depth": 8, "min_leaf": 13} if method == "c45" else {}
@@ -62,7 +60,9 @@ def timed_job(path, method, folds, cores):
         start = time.perf_counter()
         client.train(table, **options, folds=int(folds))
         seconds = time.perf_counter() - start
-    print(seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / table.nbytes)
+    # getrusage would count the parent's memory too.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    print(seconds, 1024 * int(peak) / table.nbytes)
 
 
 if __name__ == "__main__":

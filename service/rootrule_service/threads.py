@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import psutil
+from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 
@@ -24,7 +25,9 @@ def results_of(tasks: Sequence[Callable[[], T]], cells: int) -> Iterator[Iterato
         return
     pool = ThreadPoolExecutor(threads, "rootrule-learn")
     try:
-        yield pool.map(lambda task: task(), tasks)
+        # BLAS would otherwise keep a thread spinning on every core.
+        with threadpool_limits(1, "blas"):
+            yield pool.map(lambda task: task(), tasks)
     finally:
         pool.shutdown(cancel_futures=True)
 

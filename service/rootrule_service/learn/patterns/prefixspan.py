@@ -87,7 +87,9 @@ def frequent_sequences(
 
 def _log(sequences: Ints, times: Floats, items: Ints, descendants: Indices, least: int) -> Log:
     steps = np.diff(sequences)
-    is_scattered = np.bincount(np.append(sequences[:1], sequences[1:][steps != 0])).max(initial=0) > 1
+    is_scattered = (
+        np.bincount(np.append(sequences[:1], sequences[1:][steps != 0])).max(initial=0) > 1
+    )
     if is_scattered or not ((steps != 0) | (np.diff(times) > 0)).all():
         order = np.lexsort((items, times, sequences))
         sequences, times, items = sequences[order], times[order], items[order]
