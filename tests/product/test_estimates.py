@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import rootrule
+from benchmarks.workloads import faults
 from rootrule_service.learn.folds import assign_folds
 from tests.tables import encoded, random_table, repeated
 
@@ -80,3 +82,14 @@ def test_the_latest_rows_are_scored_from_the_earlier_ones(train, drifts):
 def test_a_number_can_order_the_rows(train):
     rule_set = train(random_table(0, 200).assign(run=np.arange(200) // 2), folds=2, time="run")
     assert (rule_set.later_period.start, rule_set.later_period.scores.rows) == ("70", 60)
+
+
+def test_a_large_table_gives_the_same_on_one_core_as_on_all(tmp_path, monkeypatch):
+    table, options = faults(40_000), {"target": "fault", "method": "c45", "max_depth": 3}
+    found = []
+    for cores in (1, 3):
+        monkeypatch.setattr("rootrule_service.threads._cores", lambda cores=cores: cores)
+        with rootrule.local(tmp_path) as own:
+            found.append(own.train(table, name="cores", **options))
+    assert found[0].rules == found[1].rules
+    assert found[0].cross_validation == found[1].cross_validation

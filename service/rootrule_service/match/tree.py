@@ -212,7 +212,7 @@ def _descend(readings: Floats, shape: _Shape, limits: Floats, voters: Floats) ->
                 run += reading > shape.run_ends[np.uint32(run)]
                 run += reading > shape.run_ends[np.uint32(last - 1)]
             else:
-                run = locate(shape.run_ends, run, last, reading)
+                run = np.int64(locate(shape.run_ends, run, last, reading))
             is_trusted = (limits[field, 0] <= reading) & (reading <= limits[field, 1])
             if is_trusted and run < last and shape.run_children[np.uint32(run)] != _NONE:
                 nodes[row], going[kept] = shape.run_children[np.uint32(run)], row

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import sys
 import threading
 from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,11 +16,6 @@ from rootrule_service.server.access import Access, Role
 from rootrule_service.server.exposure import grpc_credentials, tls_context
 from rootrule_service.server.handlers import Service
 from rootrule_service.server.metrics import Metrics
-
-if sys.platform == "win32":
-    from asyncio import new_event_loop
-else:
-    from uvloop import new_event_loop
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -48,7 +42,7 @@ class Host:
         self._settings, self._access, self._metrics, self._grace = settings, access, metrics, grace
         self._servers: list[tuple[grpc.aio.Server, health.aio.HealthServicer]] = []
         self._sites: list[web.AppRunner] = []
-        self._loop = new_event_loop()
+        self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="rootrule", daemon=True)
         self._thread.start()
 

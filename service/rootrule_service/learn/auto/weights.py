@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -161,8 +162,8 @@ def _solve(
     steps = _CONJUGATE_STEPS
     if expected.size > _MANY_CELLS:
         # A rough step does nearly as well, since the next one corrects it.
-        steps, arrays = _ROUGH_STEPS, (design, expected, chances, ridge, slope)
-        design, expected, chances, ridge, slope = (each.astype(np.float32) for each in arrays)
+        arrays: Any = [a.astype(np.float32) for a in (design, expected, chances, ridge, slope)]
+        steps, (design, expected, chances, ridge, slope) = _ROUGH_STEPS, arrays
     step, left = np.zeros_like(slope), slope.copy()
     diagonal = design.T @ (expected * (1 - chances)) + ridge
     heading = left / diagonal

@@ -197,7 +197,7 @@ def _count_firsts(log: Log, places: Indices, tallies: Indices, touched: Ints) ->
 def _write_firsts(
     log: Log, places: Indices, first: int, end: int, spare: int, tallies: Indices
 ) -> None:
-    """Every event is written, and only a wanted one is kept. So each projection has a spare slot."""
+    """Every event is written, but only a wanted one kept, so a projection has a spare slot."""
     slots, is_wanted = np.empty((2, len(log.descendants)), np.uint32)
     for item in range(len(slots)):
         is_wanted[item] = tallies[2 * item, 0] > 0 and tallies[2 * item, 1] >= 0
@@ -206,9 +206,9 @@ def _write_firsts(
         _look_ahead(log, places[min(entry + _AHEAD, end - 1)])
         place = np.uint32(places[entry])
         for at in range(np.uint32(place + 1), np.uint32(log.sequence_ends[place])):
-            item = np.uint32(log.items[at])
-            places[slots[item]] = at
-            slots[item] += is_wanted[item] & (log.previous[at] <= place)
+            own = np.uint32(log.items[at])
+            places[slots[own]] = at
+            slots[own] += is_wanted[own] & (log.previous[at] <= place)
 
 
 @kernel
