@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import kruskal
 
-from benchmarks.timing import side_by_side
+from benchmarks.timing import peak_bytes, side_by_side
 from rootrule.simulated_fab import simulate_fab
 
 KINDS = {
@@ -22,7 +22,8 @@ def run(client, arguments):
     )
     print(
         f"5,000 x 1,000: {ours:.1f} s, Kruskal-Wallis {theirs:.1f} s; right: "
-        f"{is_right(study, large)}"
+        f"{is_right(study, large)}; the process has peaked at {peak_bytes() >> 20:,} MiB",
+        flush=True,
     )
     for name, kinds in KINDS.items():
         fabs = (simulate_fab(kinds, seed) for seed in range(1000, 1100 if kinds else 1400))

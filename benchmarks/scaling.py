@@ -1,6 +1,5 @@
 """Start-up, ten times the rows, two cores, and peak memory. Each job has a process of its own."""
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.feather
 
 import rootrule
-from benchmarks.timing import CORES, side_by_side
+from benchmarks.timing import CORES, peak_bytes, side_by_side
 from benchmarks.workloads import faults
 
 
@@ -40,7 +39,7 @@ def start_up(folder, path):
     commands += [[*train, "--folds", "0"], [*train, "--method", "c45"]]
     jobs = [lambda c=c: subprocess.check_output([sys.executable, *c]) for c in commands]
     names = ["the imports", "--help", "train", "with no folds", "with c45"]
-    timed = zip(names, side_by_side(*jobs), strict=True)
+    timed = zip(names, side_by_side(*jobs, repeats=1), strict=True)
     print("; ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in timed), flush=True)
 
 
@@ -60,9 +59,7 @@ def timed_job(path, method, folds):
         start = time.perf_counter()
         client.train(table, **options, folds=int(folds))
         seconds = time.perf_counter() - start
-    # getrusage would count the parent's memory too.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    print(seconds, 1024 * int(peak) / table.nbytes)
+    print(seconds, peak_bytes() / table.nbytes)
 
 
 if __name__ == "__main__":

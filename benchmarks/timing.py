@@ -1,8 +1,10 @@
 """Times a job beside its peer."""
 
 import os
+import re
 import statistics
 import time
+from pathlib import Path
 
 REPEATS = 3
 CORES = sorted(os.sched_getaffinity(0))
@@ -26,4 +28,9 @@ def side_by_side(*jobs, repeats=REPEATS):
 
 
 def ratio(ours, peer, theirs):
-    return f"{ours:.3g} s, {peer} {theirs:.3g} s ({theirs / ours:.2g}x)"
+    return f"{ours:.3g} s, {peer} {theirs:.3g} s ({theirs / ours:.1f}x)"
+
+
+def peak_bytes():
+    """Of this process. getrusage would count its parent's too."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
