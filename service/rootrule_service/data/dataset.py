@@ -8,6 +8,7 @@ import numpy as np
 
 from rootrule.schema import Schema
 from rootrule_service.arrays import Codes, Flags, Floats, Ints, Words
+from rootrule_service.data.hashing import are_sampled
 from rootrule_service.data.scales import Scale
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.kernels import kernel
@@ -76,7 +77,7 @@ class Dataset:
 
     def sampled(self, one_in: int) -> "Dataset":
         """About that share of the rows, chosen by their content."""
-        return self.take(np.flatnonzero(self.hashes <= np.uint64((2**64 - 1) // one_in)))
+        return self.take(np.flatnonzero(are_sampled(self.hashes, one_in)))
 
     def unencoded(self, predictor: int) -> TypedColumn:
         typed = self.typed[self.scales[predictor].column.name]

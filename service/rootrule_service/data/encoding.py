@@ -7,6 +7,7 @@ import numpy as np
 from rootrule.schema import Column
 from rootrule_service.arrays import Codes, Floats, Ints, Words
 from rootrule_service.data.cells import NOT_APPLICABLE
+from rootrule_service.data.hashing import are_sampled
 from rootrule_service.data.scales import Scale, threshold
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.kernels import kernel, locate
@@ -22,7 +23,7 @@ _GRID = 1 << 14
 def sample_rows(hashes: Words) -> Ints:
     """About 20,000 rows, chosen by their content."""
     one_in = max(1, len(hashes) // SAMPLED_ROWS)
-    rows = np.flatnonzero(hashes <= np.uint64((2**64 - 1) // one_in))
+    rows = np.flatnonzero(are_sampled(hashes, one_in))
     # Equal rows are taken or left together, so a table of a few distinct rows can give none.
     few_distinct = len(np.unique(hashes[rows])) < len(rows) / 2 or len(rows) < SAMPLED_ROWS / 2
     return np.unique(hashes, return_index=True)[1] if few_distinct else rows

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput
 from rootrule.schema import Column, ColumnType
-from rootrule_service.arrays import Codes, Floats, Indices, Ints, Words
+from rootrule_service.arrays import Codes, Flags, Floats, Indices, Ints, Words
 from rootrule_service.data.cells import fold, spelling
 from rootrule_service.data.columns import RawColumn, RawTable
 from rootrule_service.data.inference import infer_type
@@ -32,6 +32,11 @@ def row_hashes(columns: Iterable[TypedColumn], rows: int) -> Words:
             _add_numbers(hashes, typed.values, np.uint64(_text_hash(name)))
     _finish(hashes)
     return hashes
+
+
+def are_sampled(hashes: Words, one_in: int) -> Flags:
+    """About that share of the rows, and the same ones however the table is partitioned."""
+    return hashes <= np.uint64((2**64 - 1) // one_in)
 
 
 def fingerprint(table: RawTable, target: str) -> str:

@@ -11,7 +11,7 @@ from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data import cells, encoding
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.hashing import row_hashes
+from rootrule_service.data.hashing import are_sampled, row_hashes
 from rootrule_service.data.inference import infer_type
 from rootrule_service.data.predictors import is_mostly_distinct
 from rootrule_service.data.scales import Scale
@@ -91,7 +91,7 @@ def present_counts(piece: Piece, schema: Schema) -> Ints:
 def values_for_scales(piece: Piece, schema: Schema, present: Ints) -> list[Floats]:
     """Per predictor, the values that one machine would choose its bins by."""
     typed, one_in = typed_columns(piece, schema), max(int(present[-1]) // encoding.SAMPLED_ROWS, 1)
-    sampled = row_hashes(typed, typed[-1].present) <= np.uint64((2**64 - 1) // one_in)
+    sampled = are_sampled(row_hashes(typed, typed[-1].present), one_in)
     return [
         np.empty(0)
         if each.column.is_discrete

@@ -74,18 +74,8 @@ def open_table(
     except OSError:
         raise Unavailable("The Dask scheduler does not answer. Check --dask-scheduler.") from None
     with client:
-        spread = Spread(client, [*map(_Boxed, pieces)], progress.part(0, 0)).map(_Boxed.open)
+        spread = Spread.of(client, pieces, progress.part(0, 0))
         yield ClusterTable(spread, rows, location.rstrip("/").rpartition("/")[2], options)
-
-
-class _Boxed:
-    """Dask would look inside a bare tuple for tasks."""
-
-    def __init__(self, piece: Piece) -> None:
-        self._piece = piece
-
-    def open(self) -> Piece:
-        return self._piece
 
 
 class ClusterTable:

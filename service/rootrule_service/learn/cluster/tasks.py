@@ -18,12 +18,18 @@ _WATCH_SECONDS = 0.5
 class Spread:
     client: Any
     parts: list[Any]
-    """Futures, or at first the files' pieces."""
+    """Futures."""
     progress: Progress
+
+    @classmethod
+    def of(cls, client: Any, values: list[Any], progress: Progress) -> "Spread":
+        return cls(client, [_sent(client, value) for value in values], progress)
 
     def map(self, task: Callable[..., Any], *arguments: Any) -> "Spread":
         """An argument that is a `Spread` gives each partition its own value."""
-        shared = [each if isinstance(each, Spread) else self._sent(each) for each in arguments]
+        shared = [
+            each if isinstance(each, Spread) else _sent(self.client, each) for each in arguments
+        ]
         futures = [
             self.client.submit(
                 task,
@@ -47,9 +53,10 @@ class Spread:
             except TimeoutError:
                 self.progress.report(0)
 
-    def _sent(self, value: Any) -> Any:
-        """Once, as a task: scattered data would be lost with its worker."""
-        return self.client.submit(_Constant(value), pure=False)
+
+def _sent(client: Any, value: Any) -> Any:
+    """Once, as a task: scattered data would be lost with its worker."""
+    return client.submit(_Constant(value), pure=False)
 
 
 @dataclass(frozen=True, repr=False)
