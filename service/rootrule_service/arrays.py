@@ -8,6 +8,7 @@ Whole = int | np.int64
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Indices = NDArray[np.int32]
+Bytes = NDArray[np.uint8]
 Codes = NDArray[np.uint16]
 Words = NDArray[np.uint64]
 Flags = NDArray[np.bool_]

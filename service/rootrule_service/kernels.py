@@ -60,6 +60,15 @@ def _lowest_one(_: Any, word: Any) -> Any:
     )
 
 
+def _word_at(_: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, __: Any, args: Any) -> Any:
+        start = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(start, [args[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return numba.uint64(array, numba.int64), generate
+
+
 def _prefetch(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, __: Any, args: Any) -> Any:
         start = context.make_array(array)(context, builder, args[0]).data
@@ -80,6 +89,8 @@ count_ones: Callable[[Any], int] = intrinsic(_count_ones)
 lowest_one: Callable[[Any], int] = intrinsic(_lowest_one)
 """The position of the lowest set bit of a word that is not zero."""
 
+word_at: Callable[[Any, Any], Any] = intrinsic(_word_at)
+"""The eight bytes from an offset of a contiguous array of bytes."""
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 """Starts to load the element at a flat offset of a contiguous array."""
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from rootrule import Column, ColumnType
 from rootrule_service.data import cells
 from rootrule_service.data.columns import RawColumn
+from rootrule_service.data.distinct import Distinct
 
 NUMBER = Column("n", ColumnType.NUMBER)
 CATEGORY = Column("c", ColumnType.CATEGORY, ["7", "007", "True", "Etch 1", "0.5"])
@@ -73,3 +74,16 @@ def test_a_float32_reads_as_the_decimal_that_it_prints_as():
     # A few values lie halfway between two shortest decimals.
     assert np.mean(read == [float(str(value)) for value in values]) > 0.99
     assert read[5000:5002].tolist() == [0.1, 2e-9]
+
+
+@given(
+    st.lists(st.none() | st.text("ab\0é", max_size=20), min_size=1, max_size=20),
+    st.sampled_from([pa.string(), pa.large_string()]),
+    st.sampled_from([0, 250]),
+)
+def test_a_long_column_of_texts_is_numbered_by_its_cells(names, kind, more):
+    rows = (names + [f"n{at}" for at in range(more)]) * (1 + 6000 // (len(names) + more))
+    whole = pa.array(rows, kind)
+    found = Distinct.of(pa.chunked_array([whole[:7], whole[7:7], whole[7:]]))
+    assert found.cells.take(found.positions).fill_null("").to_pylist() == [r or "" for r in rows]
+    assert len(set(found.cells.to_pylist())) == len(found.cells)

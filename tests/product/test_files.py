@@ -5,6 +5,7 @@ import json
 import subprocess
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -58,6 +59,11 @@ SAVINGS = {
     "units": f"{HEADER}\n,,,W,%,\n{BODY}",
     "a footer": csv() + "\nTotal,,,191000,6400,\n120 rows selected.\n",
     "a footer of statistics": csv() + "Average,,,1600,55,\nMax,,,2400,99,\nStdev,,,460,26,\n",
+    "a bare sum": csv() + ",,,191000.5,6400,\n",
+    "a ruled line": f"{HEADER}\n---,----,----,-----,----,---\n{BODY}",
+    "serial dates": csv(
+        clean().assign(at=lambda t: t["at"].map(pd.Timestamp.to_julian_date) - 2415018.5)
+    ),
     "a padded footer": csv() + "Printed by the MES,,,,,\n",
     "empty rows": f"{HEADER}\n\n" + BODY.replace("\n010", "\n,,,,,\n  \n010") + ",,,,,\n",
     "empty columns": "".join(f",{line},,\n" for line in csv().splitlines()),
@@ -204,12 +210,31 @@ RECORDS = "".join(f"L{at},{'AB'[at % 2]},{'ok' if at % 3 else 'ng'}\n" for at in
         ("fault,count\nscratch,3\ndent,4\nedge chip,\n", "count", 3),
         (f"lot,tool,result\n{RECORDS}L31 rework,A,\n", "result", 10),
         ("Temp, C;Druck, bar\n1,5;2,5\n2,5;3,1\n3,5;4,2\n", "Druck, bar", 3),
+        ("tool,cause,\nA,wear,\nB,leak,\nC,jam,urgent\n" + "D,wear,\n" * 4, "", 7),
+        ("lot,temp,result\nL1,20,ok\nL2,21,ng\n,22,\n", "result", 3),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_record_is_not_taken_for_layout(saved, content, last_column, rows):
     table = read_table(saved(content))
     assert (table.column_names[-1], table.num_rows) == (last_column, rows)
+
+
+def test_a_title_as_wide_as_the_table_is_named(train, saved):
+    path = saved("Report,Faults,Fab,F12,Shift,Night\n" + csv())
+    with pytest.raises(rootrule.InvalidInput, match="--header-row"):
+        train(path)
+    assert train(path, header_row=2).provenance.rows == 120
+
+
+def test_units_beside_names_that_are_merged_down(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in [["lot", "heat", "y"], [None, "°C", None], ["L1", 20, "ok"], ["L2", 30, "ng"]]:
+        sheet.append(row)
+    sheet.merge_cells("A1:A2")
+    sheet.merge_cells("C1:C2")
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx")["heat"].to_pylist() == [20, 30]
 
 
 def test_a_large_file_reads_as_a_small_one_does(train, saved):

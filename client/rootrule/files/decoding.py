@@ -27,6 +27,8 @@ def as_utf8(data: bytes, encoding: str | None, name: str) -> tuple[bytes, list[s
     """Also gives a note, if the encoding was a guess."""
     if encoding:
         return _decoded(data, encoding, name), []
+    if data.isascii() and b"\0" not in data[:1000]:
+        return data, []
     matches = charset_normalizer.from_bytes(
         data, cp_isolation=[*_ENCODINGS], threshold=1, preemptive_behaviour=False
     )

@@ -20,7 +20,7 @@ _SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 20_000
 _TAIL_BYTES = 1 << 16
 _LARGE_BYTES = 1 << 20
 _EXCEL_HINT = re.compile(rb"sep=(.)\r?\n")
-_is_measurement = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+(e[-+][0-9]+)?").fullmatch
+_is_measurement = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]+)?").fullmatch
 
 
 def read_delimited(
@@ -40,13 +40,12 @@ def read_delimited(
     width = _width(head.names, records)
     end, notes = _end_of_records(text, start, delimiter, sum(map(bool, head.names)), name)
     body = _Body(memoryview(text)[start:end], delimiter, width)
-    table = body.read(
-        _types(records, width) if end - start > _LARGE_BYTES and delimiter == "," else {}
-    )
+    is_large = end - start > _LARGE_BYTES
+    table = body.read(_measurements(records, width) if is_large and delimiter == "," else [])
     if body.is_ragged:
         _refuse_ragged(text[:end], start, delimiter, width, name)
     table = table.rename_columns([*head.names, *[""] * width][:width])
-    if width > 1 and body.has_quotes:
+    if width > 1 and body.has_quotes and _line_breaks(text, start, end) > table.num_rows:
         _refuse_swallowed_rows(table, delimiter, name)
     return table, delimiter, head.notes + notes
 
@@ -56,7 +55,7 @@ class _Body:
         self._text, self._delimiter, self._names = text, delimiter, [str(at) for at in range(width)]
         self.is_ragged, self.has_quotes = False, text.obj.find(b'"') >= 0  # type: ignore[attr-defined]
 
-    def read(self, types: dict[str, pa.DataType]) -> pa.Table:
+    def read(self, numbers: list[int]) -> pa.Table:
         empty = pa.table({name: pa.array([], pa.string()) for name in self._names})
         try:
             return pyarrow.csv.read_csv(
@@ -64,25 +63,25 @@ class _Body:
                 pyarrow.csv.ReadOptions(column_names=self._names, block_size=1 << 23),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._delimiter,
+                    quote_char=self.has_quotes and '"',
                     newlines_in_values=self.has_quotes,
                     # With one column, a blank line is a record whose value is missing.
                     ignore_empty_lines=len(self._names) > 1,
                     invalid_row_handler=self._on_ragged,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=types, default_column_type=pa.string(), null_values=[""]
+                    column_types={self._names[at]: pa.float64() for at in numbers},
+                    default_column_type=pa.string(),
+                    null_values=[""],
+                    check_utf8=False,
                 ),
             )
         except pa.ArrowInvalid as error:
             if self.is_ragged or "Empty CSV" in str(error):
                 return empty
-            if types:
+            if numbers:
                 # A measurement had a word in it after all.
-                return self.read(
-                    {name: kind for name, kind in types.items() if kind != pa.float64()}
-                    if pa.float64() in types.values()
-                    else {}
-                )
+                return self.read([])
             raise
 
     def _on_ragged(self, row: Any) -> str:
@@ -175,16 +174,15 @@ def _end_of_records(
     return len(text) - sum(map(len, lines[kept:])), layout.footer_notes(rows[kept:], name)
 
 
-def _types(records: list[Row], width: int) -> dict[str, pa.DataType]:
-    """Only for speed: plain measurements are parsed at once, and repeated cells are sent once."""
-    types = {}
-    for at in range(width):
-        cells = [row[at] for row in records if at < len(row) and row[at]]
-        if 2 * len(set(cells)) < len(cells):
-            types[str(at)] = pa.dictionary(pa.int32(), pa.string())
-        elif cells and all(map(_is_measurement, cells)):
-            types[str(at)] = pa.float64()
-    return types
+def _measurements(records: list[Row], width: int) -> list[int]:
+    """Only for speed: the columns of plain fractions, which are then sent as numbers."""
+    columns = ([row[at] for row in records if at < len(row) and row[at]] for at in range(width))
+    return [
+        at
+        for at, cells in enumerate(columns)
+        if 2 * sum("." in cell for cell in set(cells)) > len(cells)
+        and all(map(_is_measurement, cells))
+    ]
 
 
 def _refuse_ragged(text: bytes, start: int, delimiter: str, width: int, name: str) -> None:
@@ -210,13 +208,16 @@ def _refuse_ragged(text: bytes, start: int, delimiter: str, width: int, name: st
     )
 
 
+def _line_breaks(text: bytes, start: int, end: int) -> int:
+    return text.count(b"\n", start, end) or text.count(b"\r", start, end)
+
+
 def _refuse_swallowed_rows(table: pa.Table, delimiter: str, name: str) -> None:
     """After a quote that is never closed, Arrow takes the following lines for one cell."""
     whole_line = f"[\r\n]([^\r\n]*{delimiter}){{{min(table.num_columns - 1, 999)}}}[^\r\n]*[\r\n]"
     for column, cells in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_floating(cells.type):
             continue
-        cells = cells.cast(pa.string())
         row = pc.index(pc.match_substring_regex(cells, whole_line), True).as_py()
         if row >= 0:
             raise InvalidInput(

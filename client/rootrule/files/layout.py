@@ -1,9 +1,11 @@
 """Finds the table in a sheet of cells: below any title, and without its units or footer."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from rootrule.errors import InvalidInput, counted, shown
 
@@ -15,6 +17,7 @@ EDGE_ROWS = 200
 _MOST_TITLE_ROWS, _MOST_FOOTER_ROWS, _MOST_UNIT_ROWS = 30, 10, 2
 _is_figure = re.compile(r"[-+\N{MINUS SIGN}(]?[.,]?\d[\d\s.,:/'eE+%)TZ-]*([AP]M)?").fullmatch
 _is_blank_figure = re.compile(r"|-+|\?|#?n/?a|nan|nat|null|none|#.*[!?]", re.IGNORECASE).fullmatch
+_is_ruled_line = re.compile(r"-{3,}|={3,}").fullmatch
 _TOTALS = "(grand |sub)?totals?|sum|summe|gesamt|average|mean|count|[合總总小][計计]|平均值?"
 _is_total = re.compile(f"({_TOTALS}) *([:\N{FULLWIDTH COLON}(].*)?", re.IGNORECASE).fullmatch
 _may_be_total = re.compile(
@@ -46,10 +49,11 @@ def find_head(rows: Sequence[Row], header_row: int | None, name: str) -> Head:
             f"In {name}, skipped {counted(at, 'row')} above the header, from {shown(title)}."
         )
     first = at + 1
+    first += first < len(rows) and all(map(_is_ruled_line, rows[first] or [""]))
     while (
         first <= at + _MOST_UNIT_ROWS
         and first < len(rows)
-        and _holds_units(rows[first], rows[first + 1 :])
+        and _holds_units(_unmerged(rows[first], rows[at]), rows[first + 1 :])
     ):
         notes.append(f"In {name}, skipped row {first + 1} as units: {_quoted(rows[first])}.")
         first += 1
@@ -88,9 +92,10 @@ def _header(rows: Sequence[Row]) -> int:
             (":", "\N{FULLWIDTH COLON}")
         )
         is_wider = max(filled[:later]) < filled[later] or len(rows[at]) != usual == len(rows[later])
+        follows_records = any(_recurs(row, rows[later + 1 :]) for row in rows[at + 1 : later])
         if (
             filled[later] >= max(wide, filled[at])
-            and (is_apart or is_wider)
+            and (is_apart or (is_wider and not follows_records))
             and _names_columns(rows, later, at)
         ):
             at = later
@@ -123,6 +128,11 @@ def _names_columns(rows: Sequence[Row], at: int, rival: int) -> bool:
     return any(_is_numeric(cells) or len(set(cells)) <= len(cells) / 2 > 1 for cells in below)
 
 
+def _unmerged(row: Row, header: Row) -> Row:
+    """Without the names that a sheet merges down from the header."""
+    return ["" if cell == name else cell for cell, name in zip_longest(row, header, fillvalue="")]
+
+
 def _holds_units(row: Row, below: Sequence[Row]) -> bool:
     """In doubt it is a record, whose stray words are then reported."""
     has_unit, over_words = False, []
@@ -141,6 +151,8 @@ def _is_footer(rows: Sequence[Row], at: int, width: int) -> bool:
     column = _column(rows[:at], rows[at].index(filled[0]))
     if filled[0] in column or _recurs(rows[at], rows[:at]):
         return False
+    if _is_bare_sum(rows[at], rows[max(at - 20, 0) : at]):
+        return True
     is_among_ids = all(_shape(cell) != cell for cell in column[-20:-5] or column[1:2])
     if _is_total(filled[0]) or (_may_be_total(filled[0]) and (is_among_ids or len(filled) < width)):
         return True
@@ -155,6 +167,26 @@ def _is_footer(rows: Sequence[Row], at: int, width: int) -> bool:
         or (is_prose and (is_apart or len(rows[at]) < width))
         or (is_apart and not _is_figure(filled[0]) and len(filled) == 1)
     )
+
+
+def _is_bare_sum(row: Row, above: Sequence[Row]) -> bool:
+    """Nothing but figures, one far beyond those above, and no label where every record has one."""
+    above = [each for each in above if any(each)][-5:]
+    figures = [(at, cell) for at, cell in enumerate(row) if cell]
+    return (
+        not row[0]
+        and all(each[0] for each in above)
+        and all(_is_figure(cell) for _, cell in figures)
+        and any(
+            _magnitude(cell) > 2 * max(map(_magnitude, _column(above, at)), default=math.inf)
+            for at, cell in figures
+        )
+    )
+
+
+def _magnitude(figure: str) -> float:
+    """Its whole part."""
+    return float(re.sub(r"[.,]\d*$|\D", "", figure) or 0)
 
 
 def _column(rows: Sequence[Row], at: int) -> list[str]:

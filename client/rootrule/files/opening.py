@@ -129,8 +129,8 @@ def _rows_of(table: pa.Table, cells: list[str]) -> np.ndarray:
 
 
 def _equal(column: pa.ChunkedArray, text: str) -> np.ndarray:
-    if pa.types.is_string(column.type) or pa.types.is_dictionary(column.type):
-        found = pc.equal(pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")), text)
+    if pa.types.is_string(column.type):
+        found = pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), text)
     else:
         found = pc.and_(column.is_null(), not text)
     return np.asarray(found.to_numpy(zero_copy_only=False), np.bool_)

@@ -62,6 +62,9 @@ NO_READING = frozenset(
 )
 """What stands for a missing number or time. Among categories, only an empty cell does."""
 
+FIRST_SERIAL, LAST_SERIAL = 32_874, 73_051
+"""A spreadsheet's numbers for the days from 1990 to 2100."""
+
 CellReader = Callable[[object], float]
 
 _is_number = re.compile(NUMBER).fullmatch
@@ -72,7 +75,7 @@ _is_any_time = re.compile(spellings.ANY_TIME).fullmatch
 _is_timestamp = re.compile(TIMESTAMP).fullmatch
 _is_whole_with_point = re.compile(r"-?(0|[1-9][0-9]*)\.0").fullmatch
 _BITS = {"1": "true", "0": "false"}
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH, _SERIAL_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
 _MICROSECOND = timedelta(microseconds=1)
 _EARLIEST, _LATEST = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
 
@@ -142,6 +145,8 @@ def parse_time(cell: object) -> datetime | None:
     if isinstance(cell, datetime):
         return cell
     text = cell.isoformat() if isinstance(cell, date) else _narrow(spelling(cell))
+    if _is_number(text) and FIRST_SERIAL <= float(text) <= LAST_SERIAL:
+        return _SERIAL_EPOCH + timedelta(seconds=round(float(text) * 86_400))
     if not _is_timestamp(text) and _is_any_time(text):
         # Alone, a date must make sense in just one order.
         orders = (spellings.plain_times(pa.array([text]), order)[0] for order in spellings.ORDERS)

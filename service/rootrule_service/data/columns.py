@@ -3,45 +3,24 @@
 import math
 import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput, shown, suggestion
 from rootrule.schema import Column, ColumnType
 from rootrule.sources import reading_notes
-from rootrule_service.arrays import Flags, Floats, Indices, Ints
+from rootrule_service.arrays import Flags, Floats, Ints
 from rootrule_service.data import cells
 from rootrule_service.data.conventions import Conventions
+from rootrule_service.data.distinct import Distinct, Positions
 from rootrule_service.data.spellings import ANY_TIME
 from rootrule_service.kernels import kernel
 
+_MOST_TITLE_ROWS = 30
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-
-
-@dataclass(frozen=True)
-class Distinct:
-    """A column as its distinct cells, the last of them null, and each row's position there."""
-
-    cells: pa.Array
-    positions: Indices
-
-    @cached_property
-    def counts(self) -> Ints:
-        counts = np.zeros(len(self.cells), np.int64)
-        _count(self.positions, counts)
-        return counts
-
-    def spread(self, per_cell: NDArray[Any]) -> NDArray[Any]:
-        """Gives each row the entry of its cell."""
-        rows = np.empty(len(self.positions), per_cell.dtype)
-        _gather(per_cell, self.positions, rows)
-        return rows
 
 
 class RawColumn:
@@ -63,10 +42,8 @@ class RawColumn:
 
     @property
     def is_text(self) -> bool:
-        """A file's text may come as a dictionary. Any other dictionary declares categories."""
+        """A dictionary is not, since it declares categories."""
         kind = self.array.type
-        if pa.types.is_dictionary(kind) and self._conventions.delimiter:
-            kind = kind.value_type
         return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
     @property
@@ -102,15 +79,11 @@ class RawColumn:
             array = pa.chunked_array([texts], pa.string())
         if pa.types.is_float16(array.type) or pa.types.is_float32(array.type):
             array = pa.chunked_array([self._floats()])
-        encoded = array.dictionary_encode().combine_chunks()
-        dictionary = encoded.dictionary
-        if pa.types.is_float32(dictionary.type):
-            dictionary = pa.array(RawColumn("", pa.chunked_array([dictionary]))._floats())
-        positions = encoded.indices.cast(pa.int32(), safe=False)
-        if positions.null_count:
-            positions = positions.fill_null(len(dictionary))
-        with_null = pa.concat_arrays([dictionary, pa.nulls(1, dictionary.type)])
-        return Distinct(with_null, positions.to_numpy())
+        distinct = Distinct.of(array)
+        if pa.types.is_float32(distinct.cells.type):
+            floats = RawColumn("", pa.chunked_array([distinct.cells]))._floats()
+            return Distinct(pa.array(floats, from_pandas=True), distinct.positions)
+        return distinct
 
     @cached_property
     def texts(self) -> pa.Array:
@@ -157,7 +130,9 @@ class RawColumn:
         )
         return taken
 
-    def _with(self, array: pa.ChunkedArray, distinct: pa.Array, positions: Indices) -> "RawColumn":
+    def _with(
+        self, array: pa.ChunkedArray, distinct: pa.Array, positions: Positions
+    ) -> "RawColumn":
         column = RawColumn(self.name, array, self._conventions)
         column.distinct = Distinct(distinct, positions)
         return column
@@ -261,9 +236,17 @@ class RawTable:
         if column := self.find(name):
             return column
         names = [column.name for column in self.columns]
-        raise InvalidInput(
-            f"The table has no column {shown(name)} (given as {role}). {suggestion(name, names)}"
-        )
+        remedy = self._header_further_down(name) or suggestion(name, names)
+        raise InvalidInput(f"The table has no column {shown(name)} (given as {role}). {remedy}")
+
+    def _header_further_down(self, name: str) -> str:
+        """A title that is as wide as the table cannot be told from its header."""
+        for raw in self.columns:
+            if raw.is_text and cells.fold(name) in map(
+                cells.fold, raw.array[:_MOST_TITLE_ROWS].drop_null().to_pylist()
+            ):
+                return "It is among the first cells. Give the header's row, with --header-row."
+        return ""
 
 
 def _microseconds(array: pa.Array | pa.ChunkedArray, zoned: bool) -> Floats:
@@ -273,20 +256,9 @@ def _microseconds(array: pa.Array | pa.ChunkedArray, zoned: bool) -> Floats:
 
 
 def _without_minus_infinity(numbers: Floats) -> Floats:
-    found = numbers <= cells.NOT_APPLICABLE
-    return np.where(found, cells.UNUSABLE, numbers) if found.any() else numbers
-
-
-@kernel
-def _count(positions: Indices, counts: Ints) -> None:
-    for row in range(len(positions)):
-        counts[np.uint32(positions[row])] += 1
-
-
-@kernel
-def _gather(per_cell: NDArray[Any], positions: Indices, rows: NDArray[Any]) -> None:
-    for row in range(len(positions)):
-        rows[row] = per_cell[np.uint32(positions[row])]
+    if np.fmin.reduce(numbers, initial=0) > cells.NOT_APPLICABLE:
+        return numbers
+    return np.where(numbers <= cells.NOT_APPLICABLE, cells.UNUSABLE, numbers)
 
 
 @kernel

@@ -7,13 +7,13 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput
 from rootrule.schema import Column, ColumnType
-from rootrule_service.arrays import Codes, Flags, Floats, Indices, Ints, Words
+from rootrule_service.arrays import Bytes, Codes, Flags, Floats, Ints, Words
 from rootrule_service.data.cells import fold, spelling
 from rootrule_service.data.columns import RawColumn, RawTable
+from rootrule_service.data.distinct import Positions
 from rootrule_service.data.inference import infer_type
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.kernels import kernel
@@ -97,14 +97,14 @@ def mix(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def _hash_texts(ends: Ints, letters: NDArray[np.uint8], hashes: Words) -> None:
+def _hash_texts(ends: Ints, letters: Bytes, hashes: Words) -> None:
     for text in range(len(hashes)):
         for at in range(ends[text], ends[text + 1]):
             hashes[text] = mix(hashes[text] + np.uint64(letters[at]))
 
 
 @kernel
-def _add_codes(hashes: Words, codes: Codes | Indices, per_code: Words) -> None:
+def _add_codes(hashes: Words, codes: Codes | Positions, per_code: Words) -> None:
     for row in range(len(hashes)):
         hashes[row] += per_code[codes[row]]
 
