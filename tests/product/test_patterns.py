@@ -169,6 +169,10 @@ def test_graphs(rr, name):
             key: t[t.graph == record["graph"]].to_dict("records") for key, t in tables.items()
         },
     )
+    nodes = [{"node": 1, "label": "fuse"}, {"node": 2, "label": "switch"}]
+    edges = [{"source": 1, "target": 2}, {"source": 2, "target": 3}]
+    assert rr.diagnose(name, {"nodes": nodes, "edges": edges[:1]}).status == "DEFAULT"
+    assert rr.diagnose(name, {"nodes": nodes, "edges": edges}).status == "INCOMPLETE"
 
 
 def test_grandparents(rr, name):

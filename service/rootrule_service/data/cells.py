@@ -95,7 +95,9 @@ def spelling(cell: object) -> str:
         return ""
     if isinstance(cell, float):
         return number_text(cell)
-    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    # Fixed-width exports pad with NULs.
+    return text.rstrip("\0").strip()
 
 
 def read_number(cell: object, percent_of: float = 100) -> float:

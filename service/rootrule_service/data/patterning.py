@@ -1,14 +1,15 @@
 """Makes columns of patterns, and works them out for records."""
 
+import math
 from collections.abc import Iterable, Mapping
 
-from rootrule.patterns import ABSENT, OWN, PRESENT, FieldTest, Pattern
-from rootrule.rules import Condition
+from rootrule.patterns import ABSENT, EDGES, NODES, OWN, PRESENT, FieldTest, Pattern
+from rootrule.rules import Condition, number_text
 from rootrule.schema import Column, ColumnType, Derivation, Operation
 from rootrule_service.arrays import Floats
 from rootrule_service.data import cells
 from rootrule_service.data.occurrences import Evaluator
-from rootrule_service.data.related import Rows
+from rootrule_service.data.related import Rows, with_implied_nodes
 
 
 def pattern_column(description: str, pattern: Pattern) -> Column:
@@ -41,7 +42,13 @@ def fields_used(columns: Iterable[Column], relation: str) -> set[str]:
     }
 
 
+def equality(field: str, number: float) -> FieldTest:
+    return FieldTest(field, [], math.nextafter(number, -math.inf), number)
+
+
 def describe_test(test: FieldTest, field: Column) -> str:
+    if test.at_most is not None and test == equality(test.field, test.at_most):
+        return Condition(test.field, (number_text(test.at_most),)).text
     is_time = field.type is ColumnType.TIMESTAMP
     ends = [
         cells.time_at(end, field.zoned) if is_time and end is not None else end
@@ -55,7 +62,17 @@ class Patterns:
 
     def __init__(self, columns: list[Column]) -> None:
         self.columns = columns
-        self._evaluators = [Evaluator(each) for each in filter(None, map(pattern_of, columns))]
+        patterns = list(filter(None, map(pattern_of, columns)))
+        self._evaluators = [Evaluator(each) for each in patterns]
+        self._graph_keys = {
+            atom.relation: list(atom.variables)
+            for each in patterns
+            if each.all_different
+            for atom in each.atoms
+        }
 
     def readings(self, relations: Mapping[str, Rows]) -> list[Floats]:
+        keys = self._graph_keys
+        if keys.get(NODES) and len(keys.get(EDGES, ())) == 2:
+            relations = with_implied_nodes(relations, keys[NODES][0], keys[EDGES])
         return [evaluator.readings(relations) for evaluator in self._evaluators]

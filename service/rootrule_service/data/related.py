@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rootrule.errors import InvalidInput, shown
-from rootrule.patterns import TRACE
+from rootrule.patterns import EDGES, NODES, TRACE
 from rootrule.schema import Column, ColumnType
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data import cells
@@ -74,6 +74,31 @@ def rows_of_table(column: Column, table: RawTable, timezone: str | None) -> Rows
 def absent_fields(fields: list[Column], table: RawTable) -> list[str]:
     given = {cells.fold(name) for name in [*table.related, TRACE]}
     return [c.name for c in fields if not (table.find(c.name) or cells.fold(c.name) in given)]
+
+
+def with_implied_nodes(relations: Mapping[str, Rows], id: str, ends: list[str]) -> dict[str, Rows]:
+    """An edge's end that the nodes lack becomes a node with no label, which might be any."""
+    nodes, edges = relations[NODES], relations[EDGES]
+    (owners, rows), (edge_owners, links) = (
+        spread(each.starts, each.ends) for each in (nodes, edges)
+    )
+    owners = np.concatenate([owners, edge_owners, edge_owners])
+    ids = np.concatenate([nodes.readings[id][rows], *(edges.readings[end][links] for end in ends)])
+    firsts = np.unique(owners + 1j * np.nan_to_num(ids), return_index=True)[1]
+    implied = firsts[(firsts >= len(rows)) & np.isfinite(ids[firsts])]
+    kept = np.append(np.arange(len(rows)), implied)
+    order, blanks = owners[kept].argsort(kind="stable"), np.full(len(implied), cells.MISSING)
+    readings = {name: np.append(each[rows], blanks)[order] for name, each in nodes.readings.items()}
+    bounds = owners[kept][order].searchsorted(np.arange(len(nodes.starts) + 1))
+    whole = Rows(readings | {id: ids[kept][order]}, bounds[:-1], bounds[1:], nodes.counts)
+    return {**relations, NODES: whole}
+
+
+def spread(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """For each place in each range, the range's number and the place."""
+    sizes = ends - starts
+    owners = np.arange(len(sizes)).repeat(sizes)
+    return owners, np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes)[owners]
 
 
 def _read(column: Column, source: RawTable, timezone: str | None) -> dict[str, Floats]:

@@ -19,8 +19,8 @@ from rootrule_service.data import cells
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.itemising import categories
 from rootrule_service.data.patterning import pattern_column
+from rootrule_service.data.related import spread, with_implied_nodes
 from rootrule_service.learn.patterns.mining import Mined, Miner, information
-from rootrule_service.learn.patterns.sequences import spread
 from rootrule_service.progress import Progress
 
 _DEFAULT_SUPPORT, _DEFAULT_BEAM, _DEFAULT_EDGES = 0.05, 5, 20
@@ -90,6 +90,7 @@ class GraphMiner(Miner):
             )
         ]
         super().__init__(table, inputs, None)
+        self.relations = with_implied_nodes(self.relations, self._node, self._ends)
         self._label_keys = np.array(sorted(self._spelled))
         self._kinds: dict[Subgraph, int] = {}
 

@@ -20,7 +20,7 @@ from rootrule_service.data.columns import RawTable
 from rootrule_service.data.inference import infer_type
 from rootrule_service.data.itemising import categories
 from rootrule_service.data.occurrences import passes
-from rootrule_service.data.patterning import describe_test, pattern_column
+from rootrule_service.data.patterning import describe_test, equality, pattern_column
 from rootrule_service.data.predictors import is_mostly_distinct
 from rootrule_service.data.scales import shortest_decimal
 from rootrule_service.learn.patterns.mining import Mined, Miner
@@ -132,7 +132,7 @@ class RelationMiner(Miner):
                     for ends in ((cut, None), (None, cut))
                 ]
                 if 2 < len(found) <= _MOST_CONSTANTS and (found == found.round()).all():
-                    tests += [FieldTest(raw.name, [], value - 1, value) for value in found.tolist()]
+                    tests += [equality(raw.name, value) for value in found.tolist()]
                 yield Column(raw.name, kind)
             elif kind in (ColumnType.CATEGORY, ColumnType.ORDERED) and not is_mostly_distinct(raw):
                 tests += [

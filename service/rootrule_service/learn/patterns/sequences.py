@@ -18,6 +18,7 @@ from rootrule_service.data import cells, itemising
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.keys import Keys
 from rootrule_service.data.patterning import pattern_column
+from rootrule_service.data.related import spread
 from rootrule_service.learn.patterns.mining import Mined, Miner, duration_text, in_ticks, time_field
 from rootrule_service.learn.patterns.prefixspan import Found, Limits, frequent_sequences
 from rootrule_service.progress import Progress
@@ -204,13 +205,6 @@ class SequenceMiner(Miner):
         if self._within:
             text += f", in the last {duration_text(self._within, log.time)}"
         return pattern_column(text, Pattern(atoms, gaps))
-
-
-def spread(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """For each place in each range, the range's number and the place."""
-    sizes = ends - starts
-    owners = np.arange(len(sizes)).repeat(sizes)
-    return owners, np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes)[owners]
 
 
 def _are_maximal(patterns: list[Elements]) -> list[bool]:
