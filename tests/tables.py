@@ -56,7 +56,7 @@ def root_cells(data, min_leaf=2):
     """What a splitter is shown at the root."""
     grower = Grower(None, None, min_leaf, np.ones(len(data.classes)))
     rows = TreeRows(data, squares=True)
-    ((_, histograms),) = rows.histograms(np.array([0]))
+    histograms = rows.histograms(*rows.batches(np.array([0])))
     return grower.cells(histograms, rows, rows.weigh()[0]), grower.layout(data)
 
 

@@ -19,16 +19,22 @@ from rootrule_service.arrays import Floats, Whole
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compiles a function on its first call, to run without the GIL.
 
     Kernels are serial: numba's parallel ones can abort when two threads enter them.
     """
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return cast(F, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
+        return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:
         # No folder is writable, so each process compiles for itself.
-        return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
+        return cast(F, numba.njit(**options)(function))
+
+
+def summing_kernel(function: F) -> F:
+    """A kernel that may add floats in another order than written, so that its sums vectorise."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 @contextmanager

@@ -3,7 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from rootrule_service.learn.trees.counting import Split, TreeRows
+from rootrule_service.learn.trees.counting import TreeRows
+from rootrule_service.learn.trees.dealing import Split
 from tests.tables import encoded, numeric_table, random_table
 
 
@@ -13,7 +14,7 @@ def cells_of(histograms, at):
 
 
 def split_by_value(rows, column):
-    ((_, histograms),) = rows.histograms(np.array([0]))
+    histograms = rows.histograms(*rows.batches(np.array([0])))
     codes, _, weights = cells_of(histograms, column)
     codes, weights = codes[codes > 0], weights[codes > 0]
     rows.divide([Split(0, column, codes, codes - 1, weights)])
@@ -27,7 +28,8 @@ def test_histograms_are_the_counts_of_each_nodes_rows(seed, size):
     data = encoded(table.assign(a=table.a.fillna("a0")))
     rows = TreeRows(data)
     weights, _ = split_by_value(rows, 0)
-    for nodes, histograms in rows.histograms(np.arange(len(weights))):
+    for nodes in rows.batches(np.arange(len(weights))):
+        histograms = rows.histograms(nodes)
         for at, node in enumerate(nodes):
             here = data.codes[0] == node + 1
             for column, codes in enumerate(data.codes):
@@ -56,7 +58,7 @@ def test_a_numeric_target_is_summed_and_spread(size):
     data = encoded(numeric_table(0, size))
     rows = TreeRows(data, squares=True)
     shares = (data.numbers - data.numbers.min()) / np.ptp(data.numbers)
-    ((_, histograms),) = rows.histograms(np.array([0]))
+    histograms = rows.histograms(*rows.batches(np.array([0])))
     for column, codes in enumerate(data.codes):
         span = slice(*histograms.starts[column : column + 2])
         for power, found in enumerate([histograms.sums, histograms.squares], 1):

@@ -84,8 +84,10 @@ def test_a_number_can_order_the_rows(train):
     assert (rule_set.later_period.start, rule_set.later_period.scores.rows) == ("70", 60)
 
 
-def test_a_large_table_gives_the_same_on_one_core_as_on_all(tmp_path, monkeypatch):
-    table, options = faults(40_000), {"target": "fault", "method": "c45", "max_depth": 3}
+@pytest.mark.parametrize(("rows", "folds"), [(40_000, 5), (300_000, 0)])
+def test_a_large_table_gives_the_same_on_one_core_as_on_all(tmp_path, monkeypatch, rows, folds):
+    table = faults(rows).assign(c01=lambda t: t.c01.mask(t.c19 == "v3"))
+    options = {"target": "fault", "method": "c45", "max_depth": 4, "folds": folds}
     found = []
     for cores in (1, 3):
         monkeypatch.setattr("rootrule_service.threads._cores", lambda cores=cores: cores)

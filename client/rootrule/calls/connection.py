@@ -93,9 +93,9 @@ class Connection:
 def table_parts(request: Callable[..., T], data: Any, field: str = "chunk") -> Parts[T]:
     """Reads the data at once, so that its errors reach the caller."""
     from rootrule.reading import read_table
-    from rootrule.wire.tables import table_bytes
+    from rootrule.wire.tables import table_pieces
 
-    return Parts(request, field, table_bytes(read_table(data)))
+    return Parts(request, field, table_pieces(read_table(data)))
 
 
 def related_parts(request: Callable[..., T], related: Mapping[str, Any] | None) -> list[Parts[T]]:

@@ -66,7 +66,7 @@ class ExchangeCalls(StoreCalls):
         header = store_pb2.ImportHeader(
             request_id=str(request_id or uuid.uuid4()), name=str(name), source=source_name(data)
         )
-        pieces = Parts(request, "document_chunk", _content(document))
+        pieces = Parts(request, "document_chunk", [_content(document)])
         parts = () if data is None else table_parts(request, data)
         id = self._upload(self._store.ImportRuleSet, request(header=header), pieces, parts)
         return wait(self._job(id, lambda ended: self.get(ended.ref)), on_progress)

@@ -1,5 +1,6 @@
 """The `rootrule` command. It does everything through the SDK."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -55,6 +56,8 @@ def _options(
 def main() -> None:
     # gRPC's own log would repeat, less clearly, what the errors say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Otherwise the collector takes a fifth of a short command, in going over the imports.
+    gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -62,3 +65,6 @@ def main() -> None:
     except Error as error:
         print_error(error)
         sys.exit(1)
+    finally:
+        # And again at exit.
+        gc.freeze()

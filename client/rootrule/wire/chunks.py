@@ -1,6 +1,6 @@
 """Cuts bytes into pieces that fit gRPC's default 4 MiB limit on a message."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -10,9 +10,18 @@ MESSAGE_BYTES = 4_000_000
 CHUNK_BYTES = 1 << 20
 
 
-def chunks(data: bytes | memoryview) -> Iterator[bytes]:
-    for start in range(0, len(data), CHUNK_BYTES):
-        yield bytes(data[start : start + CHUNK_BYTES])
+def chunks(*pieces: bytes | memoryview) -> Iterator[bytes]:
+    """Of the pieces end to end."""
+    taken, room = list[memoryview](), CHUNK_BYTES
+    for whole in pieces:
+        piece = memoryview(whole)
+        while len(piece) >= room:
+            yield b"".join([*taken, piece[:room]])
+            taken, room, piece = [], CHUNK_BYTES, piece[room:]
+        taken.append(piece)
+        room -= len(piece)
+    if room < CHUNK_BYTES:
+        yield b"".join(taken)
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,7 @@ class Parts(Generic[T]):
 
     request: Callable[..., T]
     field: str
-    data: bytes | memoryview
+    pieces: Sequence[bytes | memoryview]
 
     def __iter__(self) -> Iterator[T]:
-        return (self.request(**{self.field: chunk}) for chunk in chunks(self.data))
+        return (self.request(**{self.field: chunk}) for chunk in chunks(*self.pieces))

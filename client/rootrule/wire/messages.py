@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -24,21 +24,20 @@ def to_message(value: Any, message_type: type[M], value_type: type | None = None
     for name, hint in _hints(value_type or type(value)).items():
         item = getattr(value, name)
         try:
-            message.MergeFrom(message_type(**{name: _pack(item, hint)}))
+            message.MergeFrom(message_type(**{name: _packer(hint)(item)}))
         except (TypeError, ValueError) as error:
             raise InvalidInput(f"{name} cannot be {shown(item)}: {error}.") from None
     return message
 
 
 def from_message(message: Message, value_type: type[T]) -> T:
-    items: dict[str, Any] = {}
-    for name, hint in _hints(value_type).items():
-        if NoneType in get_args(hint) and not message.HasField(name):
-            items[name] = None
-        else:
-            field = message.DESCRIPTOR.fields_by_name[name]
-            items[name] = _unpack(getattr(message, name), hint, field)
-    return value_type(**items)
+    kind: Any = value_type
+    return value_type(
+        **{
+            name: None if optional and not message.HasField(name) else read(getattr(message, name))
+            for name, optional, read in _unpackers(kind, message.DESCRIPTOR)
+        }
+    )
 
 
 def from_one_of(message: Message, union: Any) -> Any:
@@ -60,41 +59,64 @@ def _required(hint: Any) -> Any:
     return hint
 
 
-def _pack(item: Any, hint: Any) -> Any:
-    """The item in the form that a message's constructor takes."""
-    hint = _required(hint)
-    if item is None:
-        return None
+@cache
+def _packer(hint: Any) -> Callable[[Any], Any]:
+    """Gives an item the form that a message's constructor takes."""
+    pack = _packer_of_present(_required(hint))
+    return lambda item: None if item is None else pack(item)
+
+
+def _packer_of_present(hint: Any) -> Callable[[Any], Any]:
     if get_origin(hint) is list:
-        items = [item] if isinstance(item, str | int | float) else item
-        return [_pack(each, get_args(hint)[0]) for each in items]
+        each = _packer(get_args(hint)[0])
+        return lambda item: [*map(each, [item] if isinstance(item, str | int | float) else item)]
     if get_origin(hint) is dict:
-        if not isinstance(item, Mapping):
-            raise TypeError("it takes a dict")
-        inner = get_args(hint)[1]
-        packed = {str(key): _pack(each, inner) for key, each in item.items()}
-        # A map cannot hold a list, so a Values message stands in.
-        is_list = get_origin(inner) is list
-        return {key: {"values": each} for key, each in packed.items()} if is_list else packed
+        return partial(_packed_map, get_args(hint)[1])
     if is_dataclass(hint):
-        return {name: _pack(getattr(item, name), each) for name, each in _hints(type(item)).items()}
-    if issubclass(hint, Enum):
-        return enum_name(item)
-    return str(item) if hint is str else item
+        return lambda item: {
+            name: pack(getattr(item, name)) for name, pack in _packers(item.__class__)
+        }
+    return enum_name if issubclass(hint, Enum) else str if hint is str else lambda item: item
 
 
-def _unpack(item: Any, hint: Any, field: Any) -> Any:
+@cache
+def _packers(kind: Any) -> list[tuple[str, Callable[[Any], Any]]]:
+    return [(name, _packer(hint)) for name, hint in _hints(kind).items()]
+
+
+def _packed_map(inner: Any, item: Any) -> dict[str, Any]:
+    if not isinstance(item, Mapping):
+        raise TypeError("it takes a dict")
+    packed = {str(key): _packer(inner)(each) for key, each in item.items()}
+    # A map cannot hold a list, so a Values message stands in.
+    is_list = get_origin(inner) is list
+    return {key: {"values": each} for key, each in packed.items()} if is_list else packed
+
+
+@cache
+def _unpackers(kind: Any, descriptor: Any) -> list[tuple[str, bool, Callable[[Any], Any]]]:
+    """Each field's name, whether it may be absent, and what reads it."""
+    return [
+        (name, NoneType in get_args(hint), _unpacker(hint, descriptor.fields_by_name[name]))
+        for name, hint in _hints(kind).items()
+    ]
+
+
+def _unpacker(hint: Any, field: Any) -> Callable[[Any], Any]:
     if get_origin(hint) is UnionType and all(map(is_dataclass, get_args(hint))):
-        return from_one_of(item, hint)
+        return partial(from_one_of, union=hint)
     hint = _required(hint)
     if get_origin(hint) is list:
-        return [_unpack(each, get_args(hint)[0], field) for each in item]
+        each = _unpacker(get_args(hint)[0], field)
+        return lambda item: [*map(each, item[:])]
     if get_origin(hint) is dict:
         is_list = get_origin(get_args(hint)[1]) is list
-        return {key: list(item[key].values) if is_list else item[key] for key in sorted(item)}
+        return lambda item: {
+            key: item[key].values[:] if is_list else item[key] for key in sorted(item)
+        }
     if hint is datetime:
-        return item.ToDatetime(tzinfo=UTC)
+        return lambda item: item.ToDatetime(tzinfo=UTC)
     if issubclass(hint, Enum):
-        name = field.enum_type.values_by_number[item].name
-        return next(member for member in hint if enum_name(member) == name)
-    return from_message(item, hint) if is_dataclass(hint) else item  # type: ignore[arg-type]
+        members = {enum_name(member): member for member in hint}
+        return lambda item: members[field.enum_type.values_by_number[item].name]
+    return partial(from_message, value_type=hint) if is_dataclass(hint) else lambda item: item  # type: ignore[arg-type]

@@ -17,16 +17,22 @@ if TYPE_CHECKING:
 
 
 def table_chunks(table: pa.Table) -> Iterator[bytes]:
-    return chunks(table_bytes(table))
+    return chunks(*table_pieces(table))
 
 
-def table_bytes(table: pa.Table) -> memoryview:
-    # A dry run gives the size, so that the buffer is never grown and copied.
-    counter = pa.MockOutputStream()
-    _write(table, counter)
-    buffer = pa.allocate_buffer(counter.size())
-    _write(table, pa.FixedSizeBufferWriter(buffer))
-    return memoryview(buffer)
+def table_pieces(table: pa.Table) -> list[memoryview]:
+    """The stream, as views of the table's own buffers."""
+    sink = _Pieces()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink
+
+
+class _Pieces(list[memoryview]):
+    closed = False
+
+    def write(self, piece: bytes) -> None:
+        self.append(memoryview(piece))
 
 
 def table_from(data: bytes | bytearray) -> pa.Table:
@@ -69,8 +75,3 @@ def _tuples(lists: pa.ListArray) -> NDArray[np.object_]:
         places = (names[codes[starts[rows] + place]].tolist() for place in range(length))
         tuples[rows] = np.fromiter(zip(*places, strict=True), object, len(rows))
     return tuples
-
-
-def _write(table: pa.Table, sink: pa.NativeFile) -> None:
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)

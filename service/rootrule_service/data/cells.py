@@ -84,7 +84,7 @@ def fold(text: str, case_sensitive: bool = False) -> str:
     """The form in which names and categories are compared."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     # pandas writes the code 7 as 7.0 once its column has a gap.
-    if _is_whole_with_point(text):
+    if text.endswith(".0") and _is_whole_with_point(text):
         return text[:-2]
     return text if case_sensitive else text.casefold()
 

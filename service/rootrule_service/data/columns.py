@@ -3,7 +3,6 @@
 import math
 import weakref
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,7 @@ from rootrule_service.data.conventions import Conventions
 from rootrule_service.data.distinct import Distinct, Positions
 from rootrule_service.data.spellings import ANY_TIME
 from rootrule_service.kernels import kernel
+from rootrule_service.threads import cached_property
 
 _MOST_TITLE_ROWS = 30
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}

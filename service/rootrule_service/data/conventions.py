@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from rootrule.errors import InvalidInput, shown
 from rootrule.sources import DATE_ORDER, DECIMAL, DELIMITER
 from rootrule_service.data import cells, spellings
 from rootrule_service.data.spellings import ANY_NUMBER, ANY_TIME, NUMBERS, ORDERS, TWO_WAY_NUMBER
+from rootrule_service.threads import cached_property
 
 if TYPE_CHECKING:
     from rootrule_service.data.columns import RawColumn

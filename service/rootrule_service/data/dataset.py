@@ -1,7 +1,6 @@
 """An encoded table, as the learners see it."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from rootrule_service.data.hashing import are_sampled
 from rootrule_service.data.scales import Scale
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.kernels import kernel
+from rootrule_service.threads import cached_property
 
 
 @dataclass(frozen=True)

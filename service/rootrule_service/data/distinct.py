@@ -1,7 +1,6 @@
 """A column as its distinct cells, so that each is read only once."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from rootrule_service.arrays import Bytes, Indices, Ints, Words
 from rootrule_service.kernels import kernel, word_at
+from rootrule_service.threads import cached_property
 
 Positions = Bytes | Indices
 """Bytes, where there are few enough cells."""

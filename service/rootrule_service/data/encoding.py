@@ -14,7 +14,8 @@ from rootrule_service.kernels import kernel, locate
 
 EXACT_ROWS = 50_000
 """A column with up to this many values keeps each of them. A longer one is binned."""
-BINS = 256
+BINS = 255
+"""With the code for a missing value, they fit a byte."""
 
 SAMPLED_ROWS = 20_000
 _GRID = 1 << 14

@@ -1,12 +1,14 @@
 """Hashes rows by their content, so that no result depends on the order of rows or columns."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from rootrule.errors import InvalidInput
 from rootrule.schema import Column, ColumnType
@@ -17,6 +19,7 @@ from rootrule_service.data.distinct import Positions
 from rootrule_service.data.inference import infer_type
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.kernels import kernel
+from rootrule_service.threads import in_stretches
 
 
 def row_hashes(columns: Iterable[TypedColumn], rows: int) -> Words:
@@ -27,9 +30,9 @@ def row_hashes(columns: Iterable[TypedColumn], rows: int) -> Words:
         if column.is_discrete:
             keys = [fold(value, column.case_sensitive) for value in ["", *column.values]]
             per_code = np.array([_text_hash(f"{name}\n{key}") for key in keys], np.uint64)
-            _add_codes(hashes, typed.values, per_code)
+            _add(_add_codes, hashes, typed.values, per_code)
         else:
-            _add_numbers(hashes, typed.values, np.uint64(_text_hash(name)))
+            _add(_add_numbers, hashes, typed.values, np.uint64(_text_hash(name)))
     _finish(hashes)
     return hashes
 
@@ -37,6 +40,11 @@ def row_hashes(columns: Iterable[TypedColumn], rows: int) -> Words:
 def are_sampled(hashes: Words, one_in: int) -> Flags:
     """About that share of the rows, and the same ones however the table is partitioned."""
     return hashes <= np.uint64((2**64 - 1) // one_in)
+
+
+def are_distinct(hashes: Words) -> bool:
+    ordered = np.sort(hashes)
+    return bool((ordered[1:] != ordered[:-1]).all())
 
 
 def fingerprint(table: RawTable, target: str) -> str:
@@ -57,19 +65,23 @@ def content_sums(table: RawTable, target: str) -> Words:
             column = Column(raw.name, kind, zoned=raw.is_zoned)
             # An ambiguous column stops only the work that needs it.
             with suppress(InvalidInput):
-                _add_numbers(hashes, raw.read(column, None), seed)
+                _add(_add_numbers, hashes, raw.read(column, None), seed)
         elif not raw.is_nested:
-            _add_codes(hashes, raw.distinct.positions, _cell_hashes(raw, seed))
+            _add(_add_codes, hashes, raw.distinct.positions, _cell_hashes(raw, seed))
     for name in sorted(table.related):
         hashes += np.uint64(_text_hash(fingerprint(table.related[name], name)))
     _finish(hashes)
-    return np.array([len(hashes), hashes.sum(), (hashes * hashes).sum()], np.uint64)
+    return np.array([len(hashes), hashes.sum(), hashes @ hashes], np.uint64)
 
 
 def mixed(words: Words) -> Words:
     words = words.copy()
     _finish(words)
     return words
+
+
+def _add(add: Callable[..., None], hashes: Words, values: NDArray[Any], key: object) -> None:
+    in_stretches(lambda rows: add(hashes[rows], values[rows], key), len(hashes), len(hashes))
 
 
 def _cell_hashes(raw: RawColumn, seed: np.uint64) -> Words:

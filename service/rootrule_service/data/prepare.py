@@ -17,9 +17,11 @@ from rootrule_service.data.deriving import Deriver
 from rootrule_service.data.hashing import row_hashes
 from rootrule_service.data.predictors import Reason, is_flag, set_aside_notes
 from rootrule_service.data.roles import ColumnReader
+from rootrule_service.data.scales import Scale
 from rootrule_service.data.target import check_learnable
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.progress import Progress
+from rootrule_service.threads import mapped
 
 
 @dataclass(frozen=True)
@@ -93,17 +95,24 @@ def encode(prepared: Prepared, progress: Progress) -> Dataset:
     target, rows = prepared.target, len(prepared.rows)
     hashes = row_hashes([*prepared.predictors, target], rows)
     sample = encoding.sample_rows(hashes) if rows > encoding.EXACT_ROWS else np.arange(0)
-    by_name = sorted(prepared.predictors, key=lambda typed: cells.fold(typed.column.name))
+    predictors = prepared.predictors
+    by_name = sorted(range(len(predictors)), key=lambda at: cells.fold(predictors[at].column.name))
     codes = np.empty((len(by_name), rows), np.uint16)
-    scales = [
-        encoding.encode(typed, sample, row)
-        for typed, row in zip(progress.each(by_name), codes, strict=True)
-    ]
+
+    def encode_one(place: int) -> Scale:
+        typed = predictors[by_name[place]]
+        scale = encoding.encode(typed, sample, codes[place])
+        if typed.column.is_discrete and not scale.is_flag:
+            # Its values are its codes, and one copy will do.
+            predictors[by_name[place]] = replace(typed, values=codes[place])
+        return scale
+
+    scales = mapped(encode_one, range(len(codes)), codes.size * bool(len(sample)), progress)
     if prepared.schema.is_numeric:
         labels, numbers = np.zeros(rows, np.uint16), target.values
     else:
         labels, numbers = (target.values - 1).astype(np.uint16), None
-    typed = {each.column.name: each for each in by_name}
+    typed = {each.column.name: each for each in predictors}
     return Dataset(prepared.schema, scales, codes, labels, hashes, numbers, prepared.groups, typed)
 
 

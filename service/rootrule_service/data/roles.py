@@ -7,6 +7,7 @@ from rootrule.errors import InvalidInput, LimitExceeded, shown
 from rootrule.options import EVERY_COLUMN, TrainOptions
 from rootrule.schema import Column, ColumnType
 from rootrule_service.data.columns import RawColumn, RawTable
+from rootrule_service.data.encoding import EXACT_ROWS
 from rootrule_service.data.inference import (
     infer_type,
     mostly_numbers_note,
@@ -15,6 +16,7 @@ from rootrule_service.data.predictors import Reason, is_counter, is_flag, is_mos
 from rootrule_service.data.target import read_target
 from rootrule_service.data.typed import MAX_CODE, TypedColumn, as_categories, as_numbers
 from rootrule_service.progress import Progress
+from rootrule_service.threads import mapped
 
 Offered = dict[str, TypedColumn | Reason]
 """By name, each column as a predictor, or why it is none."""
@@ -25,6 +27,7 @@ class ColumnReader:
         if not table.rows:
             raise InvalidInput("The table has no rows. It needs records below its header.")
         self.notes = list(table.notes)
+        self._type_notes: dict[RawColumn, list[str]] = {}
         self._table = table
         self._options = options
         find = table.require
@@ -70,7 +73,9 @@ class ColumnReader:
         target = self._table.find(self._options.target)
         barred = {target, *self.ignored} | ({self._group, self._time} - self._kept)
         columns = [raw for raw in self._table.columns if raw not in barred]
-        found = {raw: self._predictor(raw) for raw in progress.each(columns)}
+        cells = self._table.rows * len(columns) * (self._table.rows > EXACT_ROWS)
+        found = dict(zip(columns, mapped(self._predictor, columns, cells, progress), strict=True))
+        self.notes += [note for raw in columns for note in self._type_notes.get(raw, ())]
         usable = {raw: typed for raw, typed in found.items() if isinstance(typed, TypedColumn)}
         counters = [raw for raw in usable if self._is_guess(raw) and is_counter(usable[raw])]
         # With nothing else to learn from, evenly spaced numbers are a sweep of settings.
@@ -122,8 +127,8 @@ class ColumnReader:
         column, kept = self.column(raw), raw in self._kept
         if column.type is ColumnType.TIMESTAMP and not kept:
             return Reason.TIME
-        if raw not in self._types:
-            self.notes += mostly_numbers_note(raw) if column.is_discrete else []
+        if column.is_discrete and raw not in self._types:
+            self._type_notes[raw] = mostly_numbers_note(raw)
         if column.type is ColumnType.CATEGORY and self._is_guess(raw) and is_mostly_distinct(raw):
             return Reason.ID
         typed = self.typed(raw, column)

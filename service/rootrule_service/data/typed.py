@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -173,6 +174,7 @@ def are_whole(values: Floats) -> bool:
     return not any(np.any(part - np.floor(part) > 0) for part in (values[:100], values))
 
 
+@lru_cache(1024)
 def natural_order(text: str) -> tuple[float, list[tuple[str, int, str]], str]:
     """Numbers by value, and then words, with T2 before T10."""
     number = cells.read_number(text)

@@ -4,6 +4,7 @@ import numpy as np
 
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.hashing import are_distinct
 
 LATER_SHARE = 0.3
 
@@ -17,11 +18,12 @@ def assign_folds(data: Dataset, folds: int) -> Ints:
     hashes = np.zeros(units.max() + 1, np.uint64)
     np.add.at(hashes, units, data.hashes)
     # A group counts under its rarest class, so that rare classes spread over the folds.
-    rarity = np.argsort(np.argsort(data.class_counts, kind="stable"))
-    strata = np.full(len(hashes), len(rarity))
+    rarity = np.argsort(np.argsort(data.class_counts, kind="stable")).astype(np.uint16)
+    strata = np.full(len(hashes), len(rarity), np.uint16)
     np.minimum.at(strata, units, rarity[data.labels])
     fold_of = np.empty(len(hashes), np.int64)
-    fold_of[np.lexsort((hashes, strata))] = np.arange(len(hashes)) % folds
+    by_hash = hashes.argsort()
+    fold_of[by_hash[strata[by_hash].argsort(kind="stable")]] = np.arange(len(hashes)) % folds
     return fold_of[units]
 
 
@@ -56,6 +58,8 @@ def _units(data: Dataset) -> Ints:
     for column in range(len(data.scales)):
         twins *= ((data.class_table(column).sum(axis=1) / data.rows) ** 2).sum()
         if twins < _CHANCE_TWINS:
+            if are_distinct(data.hashes):
+                break
             distinct, units = np.unique(data.hashes, return_inverse=True)
             if len(distinct) >= _FEWEST_DISTINCT_ROWS:
                 return units

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, singledispatch
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.prepare import prepare
 from rootrule_service.data.typed import TypedColumn
 from rootrule_service.progress import Progress
+from rootrule_service.threads import cached_property
 
 
 @dataclass(frozen=True)

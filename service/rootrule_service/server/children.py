@@ -1,5 +1,6 @@
 """A process of the server's own, which never outlives it."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -36,6 +37,7 @@ def _run(main: Callable[[Pipe], Any], pipe: Pipe, json_logs: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     set_up_logs(json_logs)
+    gc.freeze()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     main(pipe)
 

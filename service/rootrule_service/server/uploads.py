@@ -50,7 +50,12 @@ class Upload:
         self.size = max(self.size, unpacked)
 
     def table(self, field: str = "chunk") -> pa.Table:
-        return table_from(self.parts.pop(field))
+        table = table_from(self.parts.pop(field))
+        return (
+            pa.table([*map(_in_one_piece, table.columns)], schema=table.schema)
+            if table.num_columns and table.column(0).num_chunks > 1
+            else table
+        )
 
     def records(self) -> RawTable:
         """The table, with any tables of related rows."""
@@ -101,6 +106,15 @@ class Uploads:
             gc.collect()
             if is_full():
                 raise LimitExceeded("The server holds too many uploads. Try again later.")
+
+
+def _in_one_piece(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Numbers can then be used where they lie. Nothing of it keeps the upload in memory."""
+    whole = pa.table({"": column}).combine_chunks().column(0)
+    if not pa.types.is_dictionary(column.type) or whole.num_chunks != 1:
+        return whole
+    indices, cells = whole.chunk(0).indices, pa.concat_arrays([whole.chunk(0).dictionary])
+    return pa.DictionaryArray.from_arrays(indices, cells, ordered=column.type.ordered, safe=False)
 
 
 async def read_header(requests: AsyncIterator[Any], field: str) -> Any:

@@ -18,7 +18,7 @@ from rootrule_service.learn.auto.clauses import (
 from rootrule_service.learn.mining.items import Span, find_items
 from rootrule_service.learn.mining.search import mine_deepest
 from rootrule_service.learn.trees.binary import ImpurityDecrease
-from rootrule_service.learn.trees.counting import Split
+from rootrule_service.learn.trees.dealing import Split
 from rootrule_service.learn.trees.entropy import GainRatio
 from rootrule_service.learn.trees.grower import Grower
 from rootrule_service.progress import Progress

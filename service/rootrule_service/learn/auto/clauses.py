@@ -1,20 +1,24 @@
 """Rules while they are searched for: tests on codes, over a sample in a fixed order."""
 
 import math
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable
+from functools import lru_cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from rootrule_service.arrays import Codes, Flags, Ints
+from rootrule_service.arrays import Codes, Flags, Ints, Words
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.hashing import mixed
+from rootrule_service.data.hashing import are_distinct, mixed
+from rootrule_service.threads import cached_property, mapped
 
 FEWEST_COVERED = 3
 MOST_CATEGORIES = 12
 """In one test. Nobody reads a longer list."""
 
 _BINS = 32
+_BIN_SHARES = (1 - np.cos(np.linspace(0, np.pi, _BINS)[1:-1])) / 2
+"""Bins narrow toward the tails, where rare faults are."""
 _MOST_ROWS, _FEWEST_ROWS = 30_000, 5_000
 _MOST_CELLS = 3_000_000
 _KEPT_COVERS = 2048
@@ -49,11 +53,11 @@ def clause_of(*tests: Test) -> Clause:
     """Keeps only the narrowest of the tests that bound one column in the same way."""
     kept: dict[tuple[int, bool], Test] = {}
     for test in tests:
-        other = kept.get(key := (test.column, test.first > 1), test)
-        shared = tuple(code for code in test.categories if code in other.categories)
-        kept[key] = Test(
-            test.column, max(test.first, other.first), min(test.last, other.last), shared
-        )
+        other = kept.setdefault(key := (test.column, test.first > 1), test)
+        if other is not test:
+            shared = tuple(code for code in test.categories if code in other.categories)
+            first, last = max(test.first, other.first), min(test.last, other.last)
+            kept[key] = Test(test.column, first, last, shared)
     return tuple(sorted(kept.values()))
 
 
@@ -70,11 +74,8 @@ class Sample:
         self.unit = self.data.rows_per_unit
         self.passes = lru_cache(_KEPT_COVERS)(partial(Test.passes, data=self.data))
 
-    def cover(self, clause: Clause) -> Flags:
-        rows = np.ones(self.rows, np.bool_)
-        for test in clause:
-            rows &= self.passes(test)
-        return rows
+        self.cover = lru_cache(_KEPT_COVERS // 8)(partial(_cover, self.passes, self.rows))
+        """The rows that meet a clause. They are shared, so never change them."""
 
     @cached_property
     def bin_ends(self) -> list[Ints]:
@@ -84,10 +85,8 @@ class Sample:
             below = np.bincount(codes, minlength=scale.size)[1:].cumsum()
             marks = np.arange(scale.size)
             if scale.is_ordered and scale.size > _BINS:
-                # Bins narrow toward the tails, where rare faults are.
-                shares = (1 - np.cos(np.linspace(0, np.pi, _BINS)[1:-1])) / 2
-                inner = below.searchsorted(shares * below[-1]) + 1
-                marks = np.unique([0, 1, *inner, scale.size - 1])
+                inner = below.searchsorted(_BIN_SHARES * below[-1]) + 1
+                marks = np.array(sorted({0, 1, *inner.tolist(), scale.size - 1}))
             ends.append(marks)
         return ends
 
@@ -123,6 +122,10 @@ class Sample:
         return Test(test.column, test.last + 1, top)
 
 
+def _cover(passes: Callable[[Test], Flags], rows: int, clause: Clause) -> Flags:
+    return reduce(np.logical_and, map(passes, clause)) if clause else np.ones(rows, np.bool_)
+
+
 def surprise(columns: int, values: int, categories: int) -> float:
     """Of choosing a column, and that many of its categories; or with none, a threshold and side.
 
@@ -144,13 +147,16 @@ def chosen_rows(data: Dataset, most: int = _MOST_ROWS) -> Ints:
     for left, count in enumerate(np.sort(data.class_counts).tolist(), -len(data.classes)):
         quota = min(count, room // -left)
         room -= quota
-    chosen = []
-    for label in range(len(data.classes)):
-        rows = np.flatnonzero(data.labels == label)
-        # Copies of a row share its hash, so they are numbered to be drawn one by one.
-        rows = rows[np.argsort(data.hashes[rows])]
-        hashes = data.hashes[rows]
-        draws = mixed(hashes + (np.arange(len(rows)) - hashes.searchsorted(hashes)).astype("u8"))
-        chosen.append(rows[np.argpartition(draws, quota)[:quota]] if quota < len(rows) else rows)
-    rows = np.concatenate(chosen)
+    by_class = np.split(np.argsort(data.labels, kind="stable"), data.class_counts.cumsum()[:-1])
+    rows = np.concatenate(mapped(partial(_drawn, data.hashes, quota), by_class, data.rows))
     return rows[np.argsort(data.hashes[rows], kind="stable")]
+
+
+def _drawn(all_hashes: Words, quota: int, rows: Ints) -> Ints:
+    if len(rows) <= quota:
+        return rows
+    if not are_distinct(hashes := all_hashes[rows]):
+        # Copies of a row share its hash, so they are numbered to be drawn one by one.
+        rows, hashes = rows[hashes.argsort()], np.sort(hashes)
+        hashes += (np.arange(len(rows)) - hashes.searchsorted(hashes)).astype(np.uint64)
+    return rows[np.argpartition(mixed(hashes), quota)[:quota]]

@@ -34,12 +34,15 @@ class Refiner:
             prices * sample.unit,
             len(prices),
         )
+        self._costs: dict[Test, float] = {}
+        self._ones = np.ones(sample.rows)
         self._among = np.zeros(np.diff(starts).max(), np.bool_)
         self._every_column = np.ones(len(sample.choices), np.bool_)
 
     def aim(self, fit: Fit, direction: Floats) -> None:
         self._errors = fit.errors(direction)
-        self._terms = scan.Terms(np.ones(self.sample.rows) @ self._errors, fit.target.ridge)
+        self._terms = scan.Terms(self._ones @ self._errors, fit.target.ridge)
+        self._extended: dict[Clause, Clause] = {}
 
     def score(self, clause: Clause) -> float:
         return self.gain(clause) - self.cost(clause)
@@ -51,8 +54,10 @@ class Refiner:
         return scan.gain_of(rows, self._errors, self._terms)
 
     def cost(self, clause: Clause) -> float:
-        prices = self._columns.prices
-        return float(sum(prices[test.column] * self.sample.surprise(test) for test in clause))
+        for test in clause:
+            if test not in self._costs:
+                self._costs[test] = self._columns.prices[test.column] * self.sample.surprise(test)
+        return float(sum(map(self._costs.__getitem__, clause)))
 
     def grow(self) -> Clause:
         """Adds the best test in turn, past those that don't yet pay, and keeps the best stage."""
@@ -80,9 +85,15 @@ class Refiner:
 
     def _extend(self, clause: Clause) -> Clause:
         """With the best further test. Empty if there is none."""
+        if clause not in self._extended:
+            self._extended[clause] = self._with_best_test(clause)
+        return self._extended[clause]
+
+    def _with_best_test(self, clause: Clause) -> Clause:
         rows, allowed = self.sample.cover(clause), self._every_column
         if len(used := columns_of(clause)) >= self.max_conditions:
-            allowed = np.isin(np.arange(len(allowed)), list(used))
+            allowed = np.zeros_like(allowed)
+            allowed[list(used)] = True
         kind, column, below, above = scan.best_test(
             self._columns, allowed, rows, self._errors, self._terms, self._among
         )

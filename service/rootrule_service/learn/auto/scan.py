@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rootrule_service.arrays import Codes, Flags, Floats, Ints
-from rootrule_service.kernels import kernel
+from rootrule_service.kernels import kernel, summing_kernel
 from rootrule_service.learn.auto.clauses import FEWEST_COVERED, MOST_CATEGORIES, surprise
 
 _surprise = kernel(surprise)
@@ -45,7 +45,7 @@ def gain(error: float, variance: float, skew: float, terms: Terms) -> float:
     return inside + _side_gain(error, others, skew - terms.totals[SKEW])
 
 
-@kernel
+@summing_kernel
 def gain_of(rows: Flags, errors: Floats, terms: Terms) -> float:
     error = variance = skew = 0.0
     for row in range(len(rows)):

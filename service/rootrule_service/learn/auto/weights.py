@@ -1,21 +1,19 @@
 """Fits the weights of given rules: multinomial or linear regression, with a ridge."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rootrule_service.arrays import Flags, Floats, Ints
 from rootrule_service.data.dataset import Dataset
+from rootrule_service.learn.auto.newton import Design, newton
 from rootrule_service.learn.auto.scan import ERROR, ROWS, SKEW, VARIANCE
+from rootrule_service.threads import cached_property
 
 LEAST_RIDGE = 0.5
 
 _BASE_RIDGE = 1e-3
 """Keeps the score of a class finite in a fold that lacks it."""
-_NEWTON_STEPS, _CONJUGATE_STEPS, _ROUGH_STEPS = 30, 20, 8
-_MANY_CELLS = 100_000
 _FARTHEST_ERROR = 3
 
 
@@ -102,17 +100,18 @@ def fit(covers: list[Flags], target: Target, start: Floats | None = None) -> Fit
     for rows in covers:
         keys = keys * np.uint64(0x9E3779B97F4A7C15) + rows
     _, firsts, pattern_of = np.unique(keys, return_index=True, return_inverse=True)
-    design = np.array([np.ones(len(firsts)), *(rows[firsts] for rows in covers)]).T
+    fires = np.array([np.ones(len(firsts), np.bool_), *(rows[firsts] for rows in covers)]).T
     ridge = np.array([_BASE_RIDGE, *[target.ridge] * len(covers)])[:, None]
     if target.classes == 1:
-        return _fit_number(design, pattern_of, target, ridge)
-    cells = pattern_of * target.classes + target.values.astype(np.int64, copy=False)
-    counts = np.bincount(cells, minlength=len(firsts) * target.classes).reshape(len(firsts), -1)
+        return _fit_number(fires.astype(np.float64), pattern_of, target, ridge)
+    labels, (patterns, rules) = target.values.astype(np.int64, copy=False), fires.nonzero()
+    starts, sizes = patterns.searchsorted(np.arange(len(fires) + 1)), np.bincount(pattern_of)
+    design = Design(starts, rules.astype(np.int32), sizes.astype(np.float64), ridge)
     if start is None:
         start = np.zeros((1 + len(covers), target.classes))
-        start[0] = np.log(counts.sum(axis=0) + 0.5)
+        start[0] = np.log(np.bincount(labels, minlength=target.classes) + 0.5)
         start[0] -= start[0].mean()
-    weights, loss, chances = _newton(design, counts.astype(np.float64), ridge, start)
+    weights, loss, chances = newton(design, pattern_of, labels, start)
     return Fit(target, weights, loss, pattern_of, chances)
 
 
@@ -126,57 +125,3 @@ def _fit_number(design: Floats, pattern_of: Ints, target: Target, ridge: Floats)
     weights[0] += mean
     loss = rows / 2 * float(np.log(left / rows))
     return Fit(target, weights[:, None], loss, pattern_of, design @ weights[:, None])
-
-
-def _newton(
-    design: Floats, counts: Floats, ridge: Floats, weights: Floats
-) -> tuple[Floats, float, Floats]:
-    sizes = counts.sum(axis=1, keepdims=True)
-
-    def assess(weights: Floats) -> tuple[float, Floats]:
-        scores = design @ weights
-        scores -= scores.max(axis=1, keepdims=True)
-        chances = np.exp(scores)
-        totals = chances.sum(axis=1, keepdims=True)
-        penalty = (ridge * weights**2).sum() / 2
-        loss = np.vdot(sizes, np.log(totals)) - np.vdot(counts, scores) + penalty
-        return float(loss), chances / totals
-
-    loss, chances = assess(weights)
-    for _ in range(_NEWTON_STEPS):
-        slope = design.T @ (counts - sizes * chances) - ridge * weights
-        step = _solve(design, sizes * chances, chances, ridge, slope)
-        step /= max(1, abs(step).max() / 4)
-        while (trial := assess(weights + step))[0] > loss + 1e-9 and abs(step).max() > 1e-6:
-            step /= 2
-        fall, weights, (loss, chances) = loss - trial[0], weights + step, trial
-        if fall < (1 if counts.size > _MANY_CELLS else 0.05):
-            break
-    return weights, loss, chances
-
-
-def _solve(
-    design: Floats, expected: Floats, chances: Floats, ridge: Floats, slope: Floats
-) -> Floats:
-    """Newton's step, by conjugate gradients with each class's own curvature to guide them."""
-    steps = _CONJUGATE_STEPS
-    if expected.size > _MANY_CELLS:
-        # A rough step does nearly as well, since the next one corrects it.
-        arrays: Any = [a.astype(np.float32) for a in (design, expected, chances, ridge, slope)]
-        steps, (design, expected, chances, ridge, slope) = _ROUGH_STEPS, arrays
-    step, left = np.zeros_like(slope), slope.copy()
-    diagonal = design.T @ (expected * (1 - chances)) + ridge
-    heading = left / diagonal
-    size = first = np.vdot(left, heading)
-    for _ in range(steps):
-        if size <= 1e-2 * first:
-            break
-        moves = design @ heading
-        moves -= np.einsum("pk,pk->p", chances, moves)[:, None]
-        curved = design.T @ (expected * moves) + ridge * heading
-        length = size / np.vdot(heading, curved)
-        step += length * heading
-        left -= length * curved
-        size, before = np.vdot(left, left / diagonal), size
-        heading = left / diagonal + size / before * heading
-    return step

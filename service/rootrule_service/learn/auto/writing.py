@@ -40,17 +40,12 @@ def additive_rule_set(schema: Schema, rules: list[AnyRule], fit: Fit) -> RuleSet
 
 def _ceilings(fit: Fit) -> list[float]:
     """Per class, how often the surest answers were right. Stacked weights would claim more."""
-    classes, patterns = fit.target.classes, len(fit.forecasts)
-    cells = fit.pattern_of * classes + fit.target.values.astype(np.int64)
-    counts = (
-        np.bincount(cells, minlength=patterns * classes).reshape(patterns, -1) / fit.target.unit
-    )
-    ceilings = []
-    for label in range(classes):
-        surest = counts[np.argsort(-fit.forecasts[:, label].round(9), kind="stable")].cumsum(axis=0)
-        ceilings.append(
-            _short(((surest[:, label] + 1) / (surest.sum(axis=1) + 2)).max(initial=0.5))
-        )
+    sizes, ceilings = np.bincount(fit.pattern_of) / fit.target.unit, []
+    for label in range(fit.target.classes):
+        right = np.bincount(fit.pattern_of[fit.target.values == label], minlength=len(sizes))
+        surest = np.argsort(-fit.forecasts[:, label].round(9), kind="stable")
+        shares = (right[surest].cumsum() / fit.target.unit + 1) / (sizes[surest].cumsum() + 2)
+        ceilings.append(_short(shares.max(initial=0.5)))
     return ceilings
 
 

@@ -1,6 +1,5 @@
 """A table in partitions, as the tree grower and screening see it: as summed counts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,13 +15,14 @@ from rootrule_service.learn.cluster.tasks import Spread
 from rootrule_service.learn.screening import Result, Variable, column_results, relate
 from rootrule_service.learn.trees.counting import (
     Extent,
-    Level,
     Rows,
-    Split,
     Tallies,
     TreeRows,
+    room_for,
     rows_of,
+    runs_within,
 )
+from rootrule_service.learn.trees.dealing import Level, Split
 
 _MOST_CELLS = 1 << 21
 """Of the histograms that are asked for at once."""
@@ -80,18 +80,14 @@ class _SpreadRows(Rows):
         self._sizes = weights.sum(axis=1) if self._data.numbers is None else weights[:, 0]
         return weights, whole
 
-    def tallies(self, nodes: Ints) -> Iterator[tuple[Ints, Tallies]]:
-        sizes, classes = self._data.sizes, len(self._data.classes)
-        room = np.minimum(self._sizes[nodes] * len(sizes), sizes.sum() * classes)
-        for batch in np.split(
-            nodes, np.flatnonzero(np.diff((room.cumsum() - room) // _MOST_CELLS)) + 1
-        ):
-            keys, totals = self._ask(_tally, batch).reduce(_merged)
-            starts = (keys >> 32).searchsorted(np.arange(len(batch) * len(sizes) + 1))
-            yield (
-                batch,
-                Tallies(starts, (keys >> 16).astype(np.uint16), keys.astype(np.uint16), totals),
-            )
+    def batches(self, nodes: Ints) -> list[Ints]:
+        room = room_for(np.ceil(self._sizes[nodes]), self._data)
+        return [nodes[run] for run in runs_within(room, _MOST_CELLS)]
+
+    def tallies(self, nodes: Ints) -> Tallies:
+        keys, totals = self._ask(_tally, nodes).reduce(_merged)
+        starts = (keys >> 32).searchsorted(np.arange(len(nodes) * len(self._data.sizes) + 1))
+        return Tallies(starts, (keys >> 16).astype(np.uint16), keys.astype(np.uint16), totals)
 
     def divide(self, splits: list[Split]) -> None:
         self._states = self._ask(_divide, splits)
@@ -178,7 +174,8 @@ def _pooled(first: Floats, second: Floats) -> Floats:
 def _tally(part: Dataset, settings: _Settings, state: _State, nodes: Ints) -> tuple[Ints, Ints]:
     """Each cell's key is its node and column, then its code, and then its class."""
     keys, totals, first = [], [], 0
-    for _, (starts, codes, labels, own) in _resumed(part, settings, state).tallies(nodes):
+    rows = _resumed(part, settings, state)
+    for starts, codes, labels, own in map(rows.tallies, rows.batches(nodes)):
         places = np.arange(first, first + len(starts) - 1).repeat(np.diff(starts))
         keys.append(places << 32 | codes.astype(np.int64) << 16 | labels)
         totals.append(own)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, singledispatch
+from functools import singledispatch
 from itertools import combinations, groupby
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from rootrule_service.data.scales import Scale
 from rootrule_service.kernels import kernel
 from rootrule_service.learn.discretise import mdl_cuts
 from rootrule_service.progress import Progress
+from rootrule_service.threads import cached_property
 
 _MOST_UNCUT_VALUES = 5
 _MOST_JOINED_INTERVALS = 64

@@ -1,14 +1,17 @@
 """Grows a tree level by level. A splitter says where each node divides."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from rootrule_service.arrays import Floats, Ints
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.learn.trees.counting import Histograms, Rows, Split, rows_of
+from rootrule_service.learn.trees.counting import Histograms, Rows, rows_of
+from rootrule_service.learn.trees.dealing import Split
 from rootrule_service.learn.trees.splitting import TIE, Cells, Layout, Splitter
 from rootrule_service.progress import Progress
+from rootrule_service.threads import mapped
 
 _RUNNERS_UP = 3
 
@@ -55,12 +58,11 @@ class Grower:
             # A level costs about as much as it has rows left to sort out.
             settled = 1 - sizes[open_nodes].sum() / data.rows
             done = max(settled, (len(levels) - 1) / (self.max_depth or len(levels) + 10))
-            level = []
-            for nodes, histograms in rows.histograms(open_nodes):
-                progress.report(done)
-                cells = self.cells(histograms, rows, weights[nodes])
-                scores = self.splitter.rate(cells, self.layout(data))
-                level += _splits(nodes, histograms, cells, scores)
+            find = partial(self._splits_of, rows, weights, self.layout(data))
+            found = mapped(
+                find, rows.batches(open_nodes), data.codes.size, progress.part(done, done)
+            )
+            level = [split for batch in found for split in batch]
             if not level:
                 break
             splits |= {starts[-2] + split.node: split for split in level}
@@ -71,6 +73,10 @@ class Grower:
             levels.append(rows.weigh())
         weights, whole = map(np.concatenate, zip(*levels, strict=True))
         return GrownTree(np.concatenate(parents), weights, whole, splits, starts)
+
+    def _splits_of(self, rows: Rows, weights: Floats, layout: Layout, nodes: Ints) -> list[Split]:
+        cells = self.cells(histograms := rows.histograms(nodes), rows, weights[nodes])
+        return _splits(nodes, histograms, cells, self.splitter.rate(cells, layout))
 
     def layout(self, data: Dataset) -> Layout:
         widest = int(data.sizes[~data.ordered].max(initial=0))

@@ -8,6 +8,7 @@ import numpy as np
 from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
 from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.encoding import EXACT_ROWS
 from rootrule_service.learn.trees import leaves
 from rootrule_service.learn.trees.binary import ImpurityDecrease
 from rootrule_service.learn.trees.chaid import AdjustedSignificance
@@ -24,14 +25,14 @@ _FEWEST_ROWS_FOR_A_MEAN = 5
 
 @dataclass(frozen=True)
 class TreeLearner:
-    splitter: Callable[[TrainOptions], Splitter]
+    splitter: Callable[[TrainOptions, Dataset], Splitter]
     prune: Callable[[GrownTree, Dataset, Grower, Progress], None]
 
     def __call__(self, data: Dataset, options: TrainOptions, progress: Progress) -> RuleSet:
         min_leaf = options.min_leaf or _default_min_leaf(data)
         factors = leaves.class_weights(options, data.schema.target, data.class_counts.tolist())
         weights = np.array(factors or [1.0] * len(data.classes))
-        grower = Grower(self.splitter(options), options.max_depth, min_leaf, weights)
+        grower = Grower(self.splitter(options, data), options.max_depth, min_leaf, weights)
         tree = grower.grow(data, progress.part(0, 0.6))
         if options.prune:
             self.prune(tree, data, grower, progress.part(0.6, 1))
@@ -46,10 +47,16 @@ class TreeLearner:
         return replace(rule_set, notes=[f"No rule was found: {why}."])
 
 
-learn_id3 = TreeLearner(lambda _: InformationGain(), prune_by_error)
-learn_c45 = TreeLearner(lambda _: GainRatio(), prune_by_error)
-learn_cart = TreeLearner(lambda _: ImpurityDecrease(), prune_by_complexity)
-learn_chaid = TreeLearner(lambda o: AdjustedSignificance(o.significance or 0), prune_by_complexity)
+def _significance_test(options: TrainOptions, data: Dataset) -> Splitter:
+    """A large tree makes thousands of tests, so there each pays for the choice of column too."""
+    columns = len(data.scales) if data.rows > EXACT_ROWS else 1
+    return AdjustedSignificance(options.significance or 0, max(columns, 1))
+
+
+learn_id3 = TreeLearner(lambda *_: InformationGain(), prune_by_error)
+learn_c45 = TreeLearner(lambda *_: GainRatio(), prune_by_error)
+learn_cart = TreeLearner(lambda *_: ImpurityDecrease(), prune_by_complexity)
+learn_chaid = TreeLearner(_significance_test, prune_by_complexity)
 
 
 def _default_min_leaf(data: Dataset) -> int:

@@ -16,7 +16,7 @@ from rootrule_service.arrays import Flags, Floats, Indices
 from rootrule_service.data import cells
 from rootrule_service.data.dataset import Dataset
 from rootrule_service.data.scales import Scale
-from rootrule_service.learn.trees.counting import Split
+from rootrule_service.learn.trees.dealing import Split
 from rootrule_service.learn.trees.grower import GrownTree
 from rootrule_service.match.tree import node_answers
 
@@ -45,6 +45,7 @@ def nodes_of(tree: GrownTree, data: Dataset) -> list[Node]:
     """In pre-order, so that the rules read in the order in which the tree is drawn."""
     nodes: list[Node] = []
     waiting: list[tuple[int, int | None, Condition | None]] = [(0, None, None)]
+    all_weights, all_whole = map(_shortened, (tree.weights, tree.whole))
     while waiting:
         grown, parent, condition = waiting.pop()
         split, ranking = tree.splits.get(grown), []
@@ -53,9 +54,7 @@ def nodes_of(tree: GrownTree, data: Dataset) -> list[Node]:
             branches = zip(tree.children(grown), tests, strict=True)
             waiting += reversed([(child, len(nodes), test) for child, test in branches])
             ranking = [Contender(data.scales[c].column.name, _short(s)) for c, s in split.ranking]
-        weights, whole = (
-            tuple(map(_short, each[grown].tolist())) for each in (tree.weights, tree.whole)
-        )
+        weights, whole = tuple(all_weights[grown]), tuple(all_whole[grown])
         # A leaf that only shared rows reach has no rows to show for its rule.
         is_leaf = bool(not split and grown and any(whole))
         evidence = Evidence(0, weights, whole, is_leaf, tuple(ranking))
@@ -114,6 +113,13 @@ def _are_pure(nodes: list[Node], labels: Indices, options: TrainOptions) -> Flag
     if options.purer_than_parent:
         pure &= purity(whole) > purity(whole[[node.parent or 0 for node in nodes]])
     return pure
+
+
+def _shortened(table: Floats) -> list[list[float]]:
+    rows: list[list[float]] = table.tolist()
+    for row in np.flatnonzero((table % 1).any(axis=1)).tolist():
+        rows[row] = [*map(_short, rows[row])]
+    return rows
 
 
 def _short(number: float) -> float:
