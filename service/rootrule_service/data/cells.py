@@ -103,7 +103,7 @@ def spelling(cell: object) -> str:
 def read_number(cell: object, percent_of: float = 100) -> float:
     if isinstance(cell, bool):
         return UNUSABLE
-    if isinstance(cell, float | Decimal):
+    if isinstance(cell, (float, Decimal)):
         number = float(cell)
     elif _is_number(text := _narrow(spelling(cell))):
         number = float(text)
@@ -251,6 +251,8 @@ def _category_reader(column: Column) -> CellReader:
         by_spelling.clear()
 
     def read_category(cell: object) -> float:
+        if type(cell) is str and cell in by_spelling:
+            return by_spelling[cell]
         text = spelling(cell)
         position = by_spelling.get(text)
         if position is None:

@@ -88,7 +88,7 @@ class Matcher:
         ]
         # Even where a blank is a value, a record of nothing but blanks is no evidence.
         self._tests_for_blanks = any(column.is_flag for column in self.fields)
-        self._limits = self.axes.limits.tolist()
+        self._limits = list(zip(self.axes.fields, *self.axes.limits.T.tolist(), strict=True))
         # Every column of the training table, with -1 for those that no rule tests.
         names = [c.name for c in schema.columns if not c.derivation] + schema.set_aside
         self._by_name = {name: self.axes.position.get(name, -1) for name in names}
@@ -107,11 +107,13 @@ class Matcher:
         answers = self._answer(np.array([readings], np.float64))
         notes = [
             field_note(column, reading, sent[self.axes.position[column.inputs[0]]])
-            for column, reading, ends in zip(self.axes.fields, readings, self._limits, strict=True)
-            if not is_trusted(reading, *ends)
+            for (column, low, high), reading in zip(self._limits, readings, strict=True)
+            if not (low <= reading <= high or is_trusted(reading, low, high))
         ]
         outcome, chances = int(answers.outcome[0]), answers.probabilities[0].tolist()
-        ranked = sorted(range(len(self.classes)), key=lambda at: (at != outcome, -chances[at]))
+        ranked = sorted(range(len(self.classes)), key=chances.__getitem__, reverse=True)
+        if ranked and ranked[0] != outcome:
+            ranked.sort(key=outcome.__ne__)
         return Verdict(
             STATUSES[answers.status[0]],
             [Candidate(self.classes[label], chances[label]) for label in ranked[:MOST_CANDIDATES]],

@@ -10,8 +10,8 @@ from rootrule_service.kernels import summing_kernel
 
 _NEWTON_STEPS, _CONJUGATE_STEPS = 30, 20
 _STEPS_PER_FACTORING = 3
-_SLIGHT_FALL, _SLIGHT_SHARE = 0.05, 1e-4
-"""Of the loss, in one step. It has then converged."""
+_SLIGHT_SHARE, _ROUGH_SHARE, _MANY_CELLS = 1e-6, 1e-4, 100_000
+"""It stops once a step saves that share of the loss: the second, with many patterns and classes."""
 
 
 class Design(NamedTuple):
@@ -50,7 +50,7 @@ def newton(
         while (lower := assess(weights + step)) > loss + 1e-9 and abs(step).max() > 1e-6:
             step /= 2
         fall, weights, loss = loss - lower, weights + step, lower
-        if fall < max(_SLIGHT_FALL, _SLIGHT_SHARE * loss):
+        if fall < max(1e-3, loss * (_ROUGH_SHARE if chances.size > _MANY_CELLS else _SLIGHT_SHARE)):
             break
     return weights, loss, chances
 

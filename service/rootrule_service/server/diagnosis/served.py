@@ -63,6 +63,8 @@ def _cell_or_rows(value: Value) -> object:
 
 
 def _cell(value: Value) -> object:
+    if cell := value.string_value or value.number_value:
+        return cell
     match value.WhichOneof("kind"):
         case "number_value":
             return value.number_value

@@ -2,6 +2,7 @@
 
 from asyncio import Semaphore, to_thread
 from collections.abc import AsyncIterator
+from functools import partial
 
 import numpy as np
 
@@ -36,8 +37,8 @@ class DiagnosisServicer:
         self._admission, self._table_turns = Admission(most_waiting), Semaphore(_TABLES_AT_ONCE)
 
     async def Diagnose(self, request: pb.DiagnoseRequest, caller: Caller) -> pb.DiagnoseResponse:
-        await self._admission.wait_turn()
-        return self._answer(await self.entry(request.rule_set), request, caller)
+        entry = await self.entry(request.rule_set)
+        return await self._admission.in_turn(partial(self._answer, entry, request, caller))
 
     async def DiagnoseStream(
         self, messages: AsyncIterator[pb.DiagnoseStreamRequest], caller: Caller
