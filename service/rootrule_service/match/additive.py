@@ -51,7 +51,7 @@ def _answer(
     fired_starts: Indices,
 ) -> None:
     found = scratch(masks)
-    for row in range(len(readings)):
+    for row in range(readings.shape[1]):
         doubtful = fire(readings, row, masks, found)
         fired_starts[row + 1] = list_fired(found, fired, np.int64(fired_starts[row]))
         rules, scores = fired[fired_starts[row] : fired_starts[row + 1]], probabilities[row]

@@ -53,7 +53,7 @@ class CompiledCombiner(Protocol):
     """The most rules that can fire on one row."""
 
     def answer(self, readings: Floats, answers: Answers) -> None:
-        """Fills `answers` for readings[row, field]."""
+        """Fills `answers` for readings[field, row]."""
 
 
 def tempered(probabilities: Floats, evidence: Floats, classes: int, doubt: float) -> Floats:

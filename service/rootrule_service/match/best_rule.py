@@ -60,7 +60,7 @@ def _match(
     fired_starts: Indices,
 ) -> None:
     found = scratch(masks)
-    for row in range(len(readings)):
+    for row in range(readings.shape[1]):
         doubtful = fire(readings, row, masks, found)
         first = fired_starts[row]
         count = fired_starts[row + 1] = list_fired(found, fired, np.int64(first))

@@ -24,7 +24,7 @@ class CompiledManual:
 
     def overrule(self, readings: Floats, learned: Answers) -> Answers:
         """The first manual rule that fires decides."""
-        rows, count = len(readings), len(self._claims)
+        rows, count = readings.shape[1], len(self._claims)
         own, starts = np.empty(rows * count, np.int32), np.zeros(rows + 1, np.int32)
         unsure = _fire_all(readings, self._masks, count, own, starts)
         taken = np.flatnonzero(np.diff(starts))
@@ -50,8 +50,8 @@ class CompiledManual:
 @kernel
 def _fire_all(readings: Floats, masks: Masks, rules: int, fired: Indices, starts: Indices) -> Flags:
     """Tells on which rows the first rule that could fire hangs on a doubtful field."""
-    found, unsure = scratch(masks), np.zeros(len(readings), np.bool_)
-    for row in range(len(readings)):
+    found, unsure = scratch(masks), np.zeros(readings.shape[1], np.bool_)
+    for row in range(readings.shape[1]):
         fire(readings, row, masks, found)
         starts[row + 1] = list_fired(found, fired, np.int64(starts[row]))
         for rule in range(rules):

@@ -100,8 +100,8 @@ def fire(readings: Floats, row: int, masks: Masks, found: Fired) -> bool:
     for word in range(len(possible)):
         firing[word] = sure[word] = possible[word] = masks.every_rule[word]
     doubtful = False
-    for field in range(readings.shape[1]):
-        reading, start = readings[row, field], masks.starts[field]
+    for field in range(len(readings)):
+        reading, start = readings[field, row], masks.starts[field]
         usable = trusted(reading, masks.limits[field, 0], masks.limits[field, 1])
         if reading != reading:
             mask, usable = start + _MISSING, masks.blank_is_value[field]

@@ -41,7 +41,7 @@ _COMBINERS: dict[Combiner, Callable[[RuleSet, Axes], CompiledCombiner]] = {
     Combiner.ADDITIVE: CompiledAdditive,
 }
 _BLOCK_ENTRIES = 1 << 20
-_MOST_BLOCK_ROWS = 8192
+_MOST_BLOCK_ROWS = 3000
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +104,7 @@ class Matcher:
             lists = {c.name: rows_of_record(c, sent[place[c.name]], zone) for c in self._lists}
             found = self._match_patterns(list(np.array(readings, float)[:, None]), lists)
             readings += [float(values[0]) for values in found]
-        answers = self._answer(np.array([readings], np.float64))
+        answers = self._answer(np.array(readings, np.float64).reshape(-1, 1))
         notes = [
             field_note(column, reading, sent[self.axes.position[column.inputs[0]]])
             for (column, low, high), reading in zip(self._limits, readings, strict=True)
@@ -151,9 +151,9 @@ class Matcher:
         size = min(_MOST_BLOCK_ROWS, _BLOCK_ENTRIES // max(widest, 1) + 1)
         for start in range(0, rows, size):
             block = slice(start, min(start + size, rows))
-            matrix = np.empty((block.stop - start, len(readings)))
+            matrix = np.empty((len(readings), block.stop - start))
             for field, values in enumerate(readings):
-                matrix[:, field] = values[block]
+                matrix[field] = values[block]
             yield block, self._answer(matrix)
 
     def _compute(self, readings: list[Floats]) -> list[Floats]:
@@ -171,7 +171,9 @@ class Matcher:
         return self._patterns.readings(lists | {OWN: Rows.of_own(own, len(readings[0]))})
 
     def _answer(self, readings: Floats) -> Answers:
-        answers = Answers.empty(len(readings), len(self.classes) or 1, self._combiner.most_fired)
+        answers = Answers.empty(
+            readings.shape[1], len(self.classes) or 1, self._combiner.most_fired
+        )
         self._combiner.answer(readings, answers)
         doubt = self.rule_set.doubt
         if doubt and self.rule_set.combiner is Combiner.ADDITIVE:
@@ -183,7 +185,7 @@ class Matcher:
         if self._manual:
             answers = self._manual.overrule(readings, answers)
         if self._tests_for_blanks:
-            answers.status[np.isnan(readings).all(axis=1)] = INCOMPLETE
+            answers.status[np.isnan(readings).all(axis=0)] = INCOMPLETE
         return answers
 
     def _field_cells(self, record: Mapping[str, object]) -> list[object]:

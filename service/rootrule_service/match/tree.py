@@ -8,16 +8,24 @@ import numpy as np
 
 from rootrule.measures import lower_bound, share
 from rootrule.rule_set import Combiner, RuleSet
-from rootrule.tree import Node, added, options_by_node
+from rootrule.tree import Node, added
 from rootrule_service.arrays import Flags, Floats, Indices
 from rootrule_service.kernels import kernel, locate
 from rootrule_service.match.answers import DEFAULT, INCOMPLETE, MATCHED, Answers, smoothed
 from rootrule_service.match.axes import Axes, trusted
 from rootrule_service.match.ballots import Ballots, ballots_of
-
-_NONE = -1
-# The columns of the table of splits.
-_FIELD, _FIRST_RUN, _FIRST_CHILD, _IF_MISSING = range(4)
+from rootrule_service.match.shape import (
+    FIELD,
+    FIRST_CHILD,
+    FIRST_RUN,
+    IF_MISSING,
+    NONE,
+    Shape,
+    Steps,
+    descend,
+    shape_of,
+    steps_of,
+)
 
 
 class NodeAnswers(NamedTuple):
@@ -51,69 +59,22 @@ def node_answers(tree: Sequence[Node], numeric: bool, class_weights: list[float]
     return NodeAnswers(own, blended, labels, rows, lower_bound(purity * rows, rows))
 
 
-class _Shape(NamedTuple):
-    """A split cuts its field's axis into runs. Each leads to a child, or to none."""
-
-    first_splits: Indices
-    """Node n has the splits [first_splits[n], first_splits[n + 1])."""
-    splits: Indices
-    run_ends: Floats
-    run_children: Indices
-    children: Indices
-    shares: Floats
-    """Each node's share of its split's training rows."""
-    rules: Indices
-
-
 class CompiledTree:
     def __init__(self, rule_set: RuleSet, axes: Axes) -> None:
         numeric = rule_set.schema.is_numeric
-        self._shape = _shape(rule_set.tree, axes, numeric)
+        self._shape = shape_of(rule_set.tree, axes, numeric)
         self._nodes = node_answers(rule_set.tree, numeric, rule_set.class_weights)
         self._factors = np.array(rule_set.class_weights or [1.0] * self._nodes.own.shape[1])
         self._limits = axes.limits
         self._ballots = Ballots(np.zeros(len(rule_set.tree)), self._nodes.own)
         if rule_set.combiner is Combiner.POOLED:
             self._ballots = ballots_of(rule_set.tree, numeric, self._nodes.blended)
+        self._steps = steps_of(self._shape, axes, self._ballots.rows)
         self.most_fired = 1 if rule_set.combiner is Combiner.TREE else len(rule_set.rules)
 
     def answer(self, readings: Floats, answers: Answers) -> None:
-        shape, nodes = self._shape, self._nodes
-        _answer(readings, shape, nodes, self._factors, self._limits, self._ballots, *answers)
-
-
-def _shape(tree: Sequence[Node], axes: Axes, numeric: bool) -> _Shape:
-    options = options_by_node(tree)
-    sizes = np.array([node.weights[0] if numeric else sum(node.weights) for node in tree])
-    shares = np.ones(len(tree))
-    first_splits = [0]
-    splits: list[tuple[int, int, int, int]] = []
-    runs: list[tuple[float, int]] = []
-    children: list[int] = []
-    for position in range(len(tree)):
-        for branches in options.get(position, ()):
-            tests = {child: test for child in branches if (test := tree[child].condition)}
-            if_missing = next((child for child in tests if tests[child].missing), _NONE)
-            field = axes.position[tests[branches[0]].column]
-            splits.append((field, len(runs), len(children), if_missing))
-            children += branches
-            shares[branches] = sizes[branches] / sizes[branches].sum()
-            reached = -math.inf
-            spans = [(*span, child) for child in tests for span in axes.spans(tests[child])]
-            for above, at_most, child in sorted(spans):
-                runs += [(above, _NONE)] * (above > reached) + [(at_most, child)]
-                reached = at_most
-        first_splits.append(len(splits))
-    splits.append((_NONE, len(runs), len(children), _NONE))
-    return _Shape(
-        np.array(first_splits, np.int32),
-        np.array(splits, np.int32),
-        np.array([end for end, _ in runs], np.float64),
-        np.array([child for _, child in runs], np.int32),
-        np.array(children, np.int32),
-        shares,
-        np.array([_NONE if node.rule is None else node.rule for node in tree], np.int32),
-    )
+        shape, steps, nodes = self._shape, self._steps, self._nodes
+        _answer(readings, shape, steps, nodes, self._factors, self._limits, self._ballots, *answers)
 
 
 class _Visits(NamedTuple):
@@ -128,7 +89,8 @@ class _Visits(NamedTuple):
 @kernel
 def _answer(
     readings: Floats,
-    shape: _Shape,
+    shape: Shape,
+    steps: Steps,
     nodes: NodeAnswers,
     factors: Floats,
     limits: Floats,
@@ -144,11 +106,11 @@ def _answer(
     waiting = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
     ends = _Visits(np.empty(room, np.int32), np.empty(room), np.empty(room, np.bool_))
     count, pooled = 0, ballots.rows.any()
-    starts = _descend(readings, shape, limits, ballots.rows)
-    for row in range(len(readings)):
+    starts = descend(readings, steps)
+    for row in range(readings.shape[1]):
         node = np.uint32(starts[row])
         is_leaf = shape.first_splits[node] == shape.first_splits[node + 1]
-        if is_leaf and shape.rules[node] != _NONE and not pooled:
+        if is_leaf and shape.rules[node] != NONE and not pooled:
             status[row], outcome[row], evidence[row] = MATCHED, nodes.labels[node], nodes.rows[node]
             for label in range(probabilities.shape[1]):
                 probabilities[row, label] = nodes.own[node, label]
@@ -159,7 +121,7 @@ def _answer(
         reached, odd, missing = _walk(readings, row, shape, limits, ballots.rows, waiting, ends)
         first = count
         for at in range(reached):
-            if not ends.blended[at] and shape.rules[ends.nodes[at]] != _NONE:
+            if not ends.blended[at] and shape.rules[ends.nodes[at]] != NONE:
                 fired[count] = ends.nodes[at]
                 count += 1
         chances = probabilities[row]
@@ -174,7 +136,7 @@ def _answer(
                 _put_deciding_first(leaves, nodes, best)
                 odd |= missing and _could_be_outvoted(best, ends, reached, ballots, factors)
             else:
-                _put_deciding_first(leaves, nodes, _NONE)
+                _put_deciding_first(leaves, nodes, NONE)
                 best, evidence[row] = nodes.labels[leaves[0]], nodes.rows[leaves[0]]
                 for label in range(len(chances)):
                     chances[label] = nodes.own[leaves[0], label]
@@ -189,43 +151,10 @@ def _answer(
 
 
 @kernel
-def _descend(readings: Floats, shape: _Shape, limits: Floats, voters: Floats) -> Indices:
-    """Each row's node after the steps that leave no doubt, which is most often its leaf.
-
-    The rows go down together, so that the processor can work on several at once.
-    """
-    nodes, going = np.zeros(len(readings), np.int32), np.arange(len(readings)).astype(np.uint32)
-    count = len(going)
-    while count:
-        kept = 0
-        for at in range(count):
-            row = going[at]
-            node = np.uint32(nodes[row])
-            split = np.uint32(shape.first_splits[node])
-            is_plain = shape.first_splits[node + 1] == split + 1
-            if not is_plain or shape.rules[node] != _NONE or voters[node]:
-                continue
-            field = np.uint32(shape.splits[split, _FIELD])
-            reading, run = readings[row, field], np.int64(shape.splits[split, _FIRST_RUN])
-            last = np.int64(shape.splits[split + 1, _FIRST_RUN])
-            if last == run + 2:
-                run += reading > shape.run_ends[np.uint32(run)]
-                run += reading > shape.run_ends[np.uint32(last - 1)]
-            else:
-                run = np.int64(locate(shape.run_ends, run, last, reading))
-            is_trusted = (limits[field, 0] <= reading) & (reading <= limits[field, 1])
-            if is_trusted and run < last and shape.run_children[np.uint32(run)] != _NONE:
-                nodes[row], going[kept] = shape.run_children[np.uint32(run)], row
-                kept += 1
-        count = kept
-    return nodes
-
-
-@kernel
 def _walk(
     readings: Floats,
     row: int,
-    shape: _Shape,
+    shape: Shape,
     limits: Floats,
     voters: Floats,
     waiting: _Visits,
@@ -244,28 +173,28 @@ def _walk(
         node, weight = waiting.nodes[pending], waiting.weights[pending]
         blended, before = waiting.blended[pending], pending
         for split in range(shape.first_splits[node], shape.first_splits[node + 1]):
-            field = shape.splits[split, _FIELD]
-            reading, child = readings[row, field], shape.splits[split, _IF_MISSING]
+            field = shape.splits[split, FIELD]
+            reading, child = readings[field, row], shape.splits[split, IF_MISSING]
             if reading == reading:
                 odd |= not trusted(reading, limits[field, 0], limits[field, 1])
-                last = np.int64(shape.splits[split + 1, _FIRST_RUN])
+                last = np.int64(shape.splits[split + 1, FIRST_RUN])
                 run = locate(
-                    shape.run_ends, np.int64(shape.splits[split, _FIRST_RUN]), last, reading
+                    shape.run_ends, np.int64(shape.splits[split, FIRST_RUN]), last, reading
                 )
-                child = _NONE if run == last or reading == math.inf else shape.run_children[run]
-            elif child == _NONE:
+                child = NONE if run == last or reading == math.inf else shape.run_children[run]
+            elif child == NONE:
                 missing = True
                 for at in range(
-                    shape.splits[split, _FIRST_CHILD], shape.splits[split + 1, _FIRST_CHILD]
+                    shape.splits[split, FIRST_CHILD], shape.splits[split + 1, FIRST_CHILD]
                 ):
                     waiting.nodes[pending], waiting.blended[pending] = shape.children[at], True
                     waiting.weights[pending] = weight * shape.shares[shape.children[at]]
                     pending += 1
-            if child != _NONE:
+            if child != NONE:
                 waiting.nodes[pending], waiting.weights[pending] = child, weight
                 waiting.blended[pending] = blended
                 pending += 1
-        if pending == before or shape.rules[node] != _NONE or voters[node]:
+        if pending == before or shape.rules[node] != NONE or voters[node]:
             ends.nodes[reached], ends.weights[reached], ends.blended[reached] = (
                 node,
                 weight,
@@ -333,12 +262,12 @@ def _could_be_outvoted(
 
 @kernel
 def _could_be_outranked(
-    deciding: int, ends: _Visits, reached: int, shape: _Shape, nodes: NodeAnswers
+    deciding: int, ends: _Visits, reached: int, shape: Shape, nodes: NodeAnswers
 ) -> bool:
     """The same, where the strongest leaf decides."""
     for at in range(reached):
         node = ends.nodes[at]
-        is_rival = shape.rules[node] != _NONE and nodes.labels[node] != nodes.labels[deciding]
+        is_rival = shape.rules[node] != NONE and nodes.labels[node] != nodes.labels[deciding]
         if ends.blended[at] and is_rival and nodes.bounds[node] >= nodes.bounds[deciding]:
             return True
     return len(nodes.own[0]) == 1
