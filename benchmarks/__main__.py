@@ -8,7 +8,7 @@ from benchmarks.timing import pin_to_one_core
 
 RUNS = [
     *("trees", "class_rules", "rule_sets", "fab", "itemsets", "sequences", "reading"),
-    *("matching", "serving", "scaling", "shapes", "cluster"),
+    *("matching", "serving", "scaling", "shapes", "interfaces", "cluster"),
     *("accuracy", "merging", "causes", "patterns"),
 ]
 

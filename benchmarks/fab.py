@@ -25,8 +25,8 @@ def run(client, arguments):
         raise SystemExit("The p-values differ.")
     print(f"screening: {ratio(ours, 'scipy', theirs)}, the same p-values")
 
-    def tree():
-        options = {"method": "cart", "max_depth": 3, "min_leaf": 13, "folds": 0}
+    def tree(prune=True):
+        options = {"method": "cart", "max_depth": 3, "min_leaf": 13, "folds": 0, "prune": prune}
         return client.train(table, target="yield", name="fab-tree", **options)
 
     ydf.verbose(0)
@@ -40,6 +40,9 @@ def run(client, arguments):
         num_threads=1,
     )
     tree()
-    (theirs, model), (ours, rules) = side_by_side(lambda: peer.train(columns), tree)
+    (theirs, model), (ours, rules), (unpruned, _) = side_by_side(
+        lambda: peer.train(columns), tree, lambda: tree(prune=False)
+    )
     errors = client.evaluate(rules.ref, table).rmse, model.evaluate(columns).rmse
     print(f"tree: {ratio(ours, 'YDF', theirs)}; RMSE {errors[0]:.3f} and {errors[1]:.3f}")
+    print(f"unpruned, as YDF's is: {ratio(unpruned, 'YDF', theirs)}")

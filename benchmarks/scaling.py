@@ -23,12 +23,12 @@ def run(client, arguments):
         pyarrow.feather.write_feather(faults(10 * arguments.rows), large)
         for method in ("c45", "association", "auto"):
             (short, _), (long, peak) = (job(path, method, "0", 1) for path in (small, large))
+            shared, _ = job(large, method, "0", 2)
             one, two = (job(small, method, "5", cores)[0] for cores in (1, 2))
             print(
-                f"{method}: {short:.2f} s, and {long / short:.1f}x that for ten times the rows, "
-                "with "
-                f"{peak:.1f}x their Arrow size; with five folds {one:.1f} s, {one / two:.2f}x as "
-                "fast on two cores",
+                f"{method}: {short:.2f} s. Ten times the rows: {long / short:.1f}x that, "
+                f"{peak:.1f}x their Arrow size, {long / shared:.2f}x as fast on two cores. "
+                f"With five folds: {one:.1f} s, {one / two:.2f}x as fast on two cores",
                 flush=True,
             )
 
@@ -39,7 +39,7 @@ def start_up(folder, path):
     commands += [[*train, "--folds", "0"], [*train, "--method", "c45"]]
     jobs = [lambda c=c: subprocess.check_output([sys.executable, *c]) for c in commands]
     names = ["the imports", "--help", "train", "with no folds", "with c45"]
-    timed = zip(names, side_by_side(*jobs, repeats=1), strict=True)
+    timed = zip(names, side_by_side(*jobs, repeats=3), strict=True)
     print("; ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in timed), flush=True)
 
 

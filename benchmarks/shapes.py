@@ -1,18 +1,18 @@
 """Seconds with default options, on awkward shapes, through a server's gRPC ports."""
 
 import tempfile
-import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import rootrule
+from benchmarks.timing import print_times
 from benchmarks.workloads import faults
 from tests.processes import Server
 
 
-def shapes():
+def shapes(rows=1_000_000):
     draw, base = np.random.default_rng(0), faults(50_000)
     wide = pd.DataFrame(draw.normal(size=(1000, 5000)).round(3)).add_prefix("x")
     parts = draw.integers(10_000, size=len(base))
@@ -26,6 +26,7 @@ def shapes():
     )
     yield "90% missing", base.mask(draw.random(base.shape) < 0.9).assign(fault=base.fault)
     yield "plain text", base.round(3).astype(str)
+    yield f"{2 * rows:,} rows", faults(2 * rows)
 
 
 def run(client, arguments):
@@ -37,20 +38,13 @@ def run(client, arguments):
         train = partial(remote.train, target="fault", name="shape")
         for method in ("auto", "c45", "association"):
             train(faults(1000), method=method)
-        for name, table in shapes():
+        for at, (title, table) in enumerate(shapes(arguments.rows)):
             jobs = {
                 "profile": remote.profile,
                 "screen": partial(remote.screen, target="fault"),
-                "auto": partial(train, name=f"auto-{len(name)}-{name[:2].strip(',')}"),
+                "auto": partial(train, name=f"auto-{at}"),
                 "c45": partial(train, method="c45"),
                 "association": partial(train, method="association"),
-                "diagnose": partial(
-                    remote.diagnose_table, f"auto-{len(name)}-{name[:2].strip(',')}"
-                ),
+                "diagnose": partial(remote.diagnose_table, f"auto-{at}"),
             }
-            print(f"{name}:", end="")
-            for label, job in jobs.items():
-                start = time.perf_counter()
-                job(table)
-                print(f" {label} {time.perf_counter() - start:.2f}", end="", flush=True)
-            print()
+            print_times(title, {name: partial(job, table) for name, job in jobs.items()})

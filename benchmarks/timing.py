@@ -34,3 +34,12 @@ def ratio(ours, peer, theirs):
 def peak_bytes():
     """Of this process. getrusage would count its parent's too."""
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def print_times(title, jobs):
+    """Runs each of the named jobs once."""
+    print(f"{title}:", end="")
+    for name, job in jobs.items():
+        ((seconds, _),) = side_by_side(job, repeats=1)
+        print(f" {name} {seconds:.3g};", end="", flush=True)
+    print()

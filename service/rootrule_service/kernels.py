@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import event
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 from rootrule_service.arrays import Floats, Whole
@@ -66,6 +66,26 @@ def _lowest_one(_: Any, word: Any) -> Any:
     )
 
 
+def _picked(_: Any, word: Any, mask: Any) -> Any:
+    def one_by_one(word: Any, mask: Any) -> Any:
+        picked = place = numba.uint64(0)
+        while mask:
+            rest = mask & mask - numba.uint64(1)
+            picked |= numba.uint64(word & (mask ^ rest) != 0) << place
+            mask, place = rest, place + numba.uint64(1)
+        return picked
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+bmi2" not in context.codegen().magic_tuple()[2]:
+            return context.compile_internal(builder, one_by_one, signature, args)
+        kind = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 2)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.bmi.pext.64"), args
+        )
+
+    return numba.uint64(numba.uint64, numba.uint64), generate
+
+
 def _word_at(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, __: Any, args: Any) -> Any:
         start = context.make_array(array)(context, builder, args[0]).data
@@ -95,6 +115,8 @@ count_ones: Callable[[Any], int] = intrinsic(_count_ones)
 lowest_one: Callable[[Any], int] = intrinsic(_lowest_one)
 """The position of the lowest set bit of a word that is not zero."""
 
+picked: Callable[[Any, Any], Any] = intrinsic(_picked)
+"""The bits of a word that a mask selects, moved down together."""
 word_at: Callable[[Any, Any], Any] = intrinsic(_word_at)
 """The eight bytes from an offset of a contiguous array of bytes."""
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)

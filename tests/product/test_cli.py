@@ -26,6 +26,21 @@ def cli(tmp_path, monkeypatch):
     return cli
 
 
+def test_a_long_answer_is_printed_whole(cli):
+    random_table(0, 700, gaps=0.1).to_csv("long.csv", index=False)
+    cli("train long.csv --target y --name long --method c45 --folds 0")
+    answers = cli("diagnose long long.csv --json")
+    lines = cli("diagnose long long.csv --limit 0").splitlines()[1:701]
+    assert [line.split()[1:3] for line in lines] == [[a["status"], a["outcome"]] for a in answers]
+
+
+def test_a_first_run_says_that_it_is_compiling(tmp_path):
+    tool_faults().to_csv(tmp_path / "a.csv", index=False)
+    command = ("screen", tmp_path / "a.csv", "--target", "y", "--store", tmp_path)
+    first, second = (run(*command, NUMBA_CACHE_DIR=tmp_path / "kernels") for _ in range(2))
+    assert ("Compiling" in first.stderr, "Compiling" in second.stderr) == (True, False)
+
+
 def test_the_life_of_a_rule_set_in_words(cli):
     trained = cli("train a.csv --target y --name lots --method c45")
     assert "tool = A" in trained

@@ -10,8 +10,9 @@ from rootrule_service.kernels import summing_kernel
 
 _NEWTON_STEPS, _CONJUGATE_STEPS = 30, 20
 _STEPS_PER_FACTORING = 3
-_SLIGHT_SHARE, _ROUGH_SHARE, _MANY_CELLS = 1e-6, 1e-4, 100_000
-"""It stops once a step saves that share of the loss: the second, with many patterns and classes."""
+_MANY_CELLS = 100_000
+_FINE, _ROUGH = (1e-6, 1e-2), (3e-4, 1e-1)
+"""The share of the loss that a last step saves, and of the slope that a step may leave."""
 
 
 class Design(NamedTuple):
@@ -40,17 +41,17 @@ def newton(
             loss + np.vdot(observed, tops - weights) + np.vdot(design.ridge * weights, weights) / 2
         )
 
-    loss = assess(weights)
+    loss, (slight, residue) = assess(weights), _ROUGH if chances.size > _MANY_CELLS else _FINE
     for turn in range(_NEWTON_STEPS):
         if turn % _STEPS_PER_FACTORING == 0:
             _factorise(design, chances, factors)
         step, slope = np.zeros_like(weights), observed - expected - design.ridge * weights
-        _solve(design, chances, factors, slope, step)
+        _solve(design, chances, factors, slope, residue, step)
         step /= max(1, abs(step).max() / 4)
         while (lower := assess(weights + step)) > loss + 1e-9 and abs(step).max() > 1e-6:
             step /= 2
         fall, weights, loss = loss - lower, weights + step, lower
-        if fall < max(1e-3, loss * (_ROUGH_SHARE if chances.size > _MANY_CELLS else _SLIGHT_SHARE)):
+        if fall < max(1e-3, loss * slight):
             break
     return weights, loss, chances
 
@@ -140,7 +141,9 @@ def _divide(factors: Floats, slope: Floats, guided: Floats) -> None:
 
 
 @summing_kernel
-def _solve(design: Design, chances: Floats, factors: Floats, left: Floats, step: Floats) -> None:
+def _solve(
+    design: Design, chances: Floats, factors: Floats, left: Floats, residue: float, step: Floats
+) -> None:
     """Newton's step for the slope `left`, by conjugate gradients that `factors` guide."""
     heading, guided, curved = np.zeros_like(step), np.empty_like(step), np.empty_like(step)
     first = before = math.inf
@@ -150,7 +153,7 @@ def _solve(design: Design, chances: Floats, factors: Floats, left: Floats, step:
         for cell in range(step.size):
             size += left.flat[cell] * guided.flat[cell]
         first = size if first == math.inf else first
-        if size <= 1e-2 * first:
+        if size <= residue * first:
             break
         for cell in range(step.size):
             heading.flat[cell] = guided.flat[cell] + size / before * heading.flat[cell]

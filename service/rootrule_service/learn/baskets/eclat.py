@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rootrule.errors import LimitExceeded
-from rootrule_service.arrays import Flags, Indices, Ints, Words
+from rootrule_service.arrays import Flags, Indices, Ints
 from rootrule_service.data.baskets import Baskets
 from rootrule_service.kernels import count_ones, kernel
+from rootrule_service.learn.baskets.matrix import Matrix, beside, matrix_of, project
 from rootrule_service.progress import Progress
 
 MOST_SETS = 2_000_000
@@ -25,15 +26,6 @@ class Itemsets(NamedTuple):
     counts: Ints
 
 
-class _Matrix(NamedTuple):
-    """Items are numbered from the rarest. Basket b has items[starts[b] : starts[b + 1]], rising."""
-
-    starts: Ints
-    items: Indices
-    spans: Ints
-    """[item, 2]: as in `Item`."""
-
-
 class _Trie(NamedTuple):
     """Each set is its parent, or nothing for -1, with one more item."""
 
@@ -46,25 +38,17 @@ def frequent_itemsets(
     baskets: Baskets, wanted: Flags, least: int, max_size: int | None, progress: Progress
 ) -> Itemsets:
     """The sets of `wanted` items that `least` baskets hold. None has two items that overlap."""
-    from scipy.sparse import csc_array
-
-    pairs = np.ones(len(baskets.held), np.bool_), (baskets.baskets, baskets.held)
-    by_item = csc_array(pairs, shape=(baskets.count, len(baskets.items)))
-    counts = np.diff(by_item.indptr)
+    counts = np.bincount(baskets.held, minlength=len(baskets.items))
     frequent = np.flatnonzero(wanted & (counts >= least))
     frequent = frequent[np.argsort(counts[frequent], kind="stable")]
-    by_item = by_item[:, frequent]
-    by_basket, holders = by_item.tocsr(), by_item.indices.astype(np.int32)
-    spans = np.array([baskets.items[item][2:] for item in frequent], np.int64).reshape(-1, 2)
-    matrix = _Matrix(by_basket.indptr.astype(np.int64), by_basket.indices.astype(np.int32), spans)
-
+    matrix = matrix_of(baskets, frequent, counts[frequent])
     # Pages that are never written cost nothing.
     room = MOST_SETS + len(frequent) + 1
     trie = _Trie(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int64))
-    totals, ends = np.zeros(2, np.int64), by_item.indptr.tolist()
+    totals, scratch = np.zeros(2, np.int64), np.empty_like(matrix.items)
     size = min(max_size or _LONGEST, _LONGEST)
     for item in progress.each(range(len(frequent))):
-        _search(matrix, item, holders[ends[item] : ends[item + 1]], least, size, trie, totals)
+        _search(matrix, item, scratch, least, size, trie, totals)
         if totals[_FOUND] > MOST_SETS or totals[_STEPS] > _MOST_STEPS:
             what = f"over {MOST_SETS:,} itemsets" if totals[_FOUND] > MOST_SETS else "too long"
             raise LimitExceeded(f"The search runs to {what}. Raise min_support, or set max_size.")
@@ -74,21 +58,26 @@ def frequent_itemsets(
 
 @kernel
 def _search(
-    matrix: _Matrix, first: int, holders: Indices, least: int, size: int, trie: _Trie, totals: Ints
+    matrix: Matrix, first: int, scratch: Indices, least: int, size: int, trie: _Trie, totals: Ints
 ) -> None:
     """Adds the sets whose rarest item is `first`."""
-    root = _add(trie, totals, -1, first, len(holders))
+    holders = matrix.ends[first] - matrix.starts[first]
+    if holders < least:
+        return
+    root = _add(trie, totals, -1, first, holders)
     if size == 1:
         return
-    partners, counts = _partners(matrix, first, holders, least)
-    words = (len(holders) + 63) // 64
+    neighbours = beside(matrix, first, scratch)
+    partners, counts = _partners(matrix.spans, first, neighbours, least)
+    words = (holders + 63) // 64
     if len(partners) * words > _MOST_PROJECTED_WORDS:
         totals[_STEPS] = _MOST_STEPS + 1
         return
     # A stack of lists of siblings. Depth d has the slots [cursors[d], ends[d]) still to extend.
     slots = len(partners) * min(size - 1, len(partners)) + 1
     bits, sets = np.empty((slots, words), np.uint64), np.empty(slots, np.int64)
-    _project(matrix, first, holders, partners, bits)
+    if len(partners) > 1 and size > 2:
+        project(neighbours, len(matrix.spans), partners, bits)
     for slot in range(len(partners)):
         sets[slot] = _add(trie, totals, root, partners[slot], counts[slot])
     cursors, ends = np.zeros(size, np.int64), np.zeros(size, np.int64)
@@ -101,12 +90,13 @@ def _search(
         cursors[depth] += 1
         totals[_STEPS] += (free - slot) * (words + 8)
         for other in range(slot + 1, ends[depth]):
-            count, item = 0, trie.items[sets[other]]
+            count, a, b, both = 0, np.uint32(slot), np.uint32(other), np.uint32(free)
             for word in range(words):
-                both = bits[slot, word] & bits[other, word]
-                bits[free, word] = both
-                count += count_ones(both)
-            if count >= least and not _overlap(matrix.spans, trie.items[sets[slot]], item):
+                count += count_ones(bits[a, word] & bits[b, word])
+            item = trie.items[sets[other]] if count >= least else -1
+            if item >= 0 and not _overlap(matrix.spans, trie.items[sets[slot]], item):
+                for word in range(words):
+                    bits[both, word] = bits[a, word] & bits[b, word]
                 sets[free] = _add(trie, totals, sets[slot], item, count)
                 free += 1
         if depth + 3 < size:
@@ -128,34 +118,16 @@ def _overlap(spans: Ints, one: int, other: int) -> bool:
 
 
 @kernel
-def _partners(matrix: _Matrix, first: int, holders: Indices, least: int) -> tuple[Ints, Ints]:
+def _partners(spans: Ints, first: int, neighbours: Indices, least: int) -> tuple[Ints, Ints]:
     """The commoner items that are frequent beside `first`, the least so first, and their counts."""
-    counts = np.zeros(len(matrix.spans), np.int64)
-    for basket in holders:
-        at = matrix.starts[basket + 1] - 1
-        while matrix.items[at] != first:
-            counts[matrix.items[at]] += 1
-            at -= 1
-    for item in range(first + 1, len(counts)):
-        if counts[item] >= least and _overlap(matrix.spans, first, item):
-            counts[item] = 0
-    partners = np.flatnonzero(counts >= least)
-    partners = partners[np.argsort(counts[partners], kind="mergesort")]
+    counts, partners, found = np.zeros(len(spans) + 1, np.int64), np.empty(len(spans), np.int64), 0
+    for at in range(len(neighbours)):
+        counts[np.uint32(neighbours[at])] += 1
+    for item in range(first + 1, len(spans)):
+        if counts[item] >= least and not _overlap(spans, first, item):
+            partners[found], found = item, found + 1
+    partners = partners[np.argsort(counts[partners[:found]], kind="mergesort")]
     return partners, counts[partners]
-
-
-@kernel
-def _project(matrix: _Matrix, first: int, holders: Indices, partners: Ints, bits: Words) -> None:
-    """Gives each partner a bit for each of the holders. The other items share a spare slot."""
-    slot_of = np.full(len(matrix.spans), len(partners), np.int32)
-    for slot in range(len(partners)):
-        slot_of[partners[slot]] = slot
-    bits[: len(partners)] = 0
-    for place in range(len(holders) if len(partners) > 1 else 0):
-        at, bit = matrix.starts[holders[place] + 1] - 1, np.uint64(1) << np.uint64(place & 63)
-        while matrix.items[at] != first:
-            bits[slot_of[matrix.items[at]], place >> 6] |= bit
-            at -= 1
 
 
 @kernel

@@ -8,9 +8,10 @@ import numpy as np
 
 from rootrule.errors import LimitExceeded
 from rootrule_service.arrays import Indices, Ints, Words
-from rootrule_service.kernels import count_ones, kernel
+from rootrule_service.kernels import count_ones, kernel, picked
 from rootrule_service.learn.mining.items import Items
 from rootrule_service.progress import Progress
+from rootrule_service.threads import mapped
 
 MOST_RULES = 1_000_000
 MOST_STEPS = 10**11
@@ -52,6 +53,8 @@ class _Stack(NamedTuple):
     """[depth, word]: the rows that have the set."""
     known: Ints
     """How many words of the other classes have been worked out in `rows`."""
+    narrowed: Words
+    """[item, word]: each candidate on just those rows of the class that have the first item."""
 
 
 @singledispatch
@@ -70,28 +73,36 @@ def mine(
     """
     floor = odds_of(min_confidence)
     depths = min(max_conditions, len(set(items.families.tolist())))
-    # Pages that are never written cost nothing.
-    found = Found(
-        np.empty((MOST_RULES + 1, depths), np.int32),
-        np.empty(MOST_RULES + 1, np.int32),
-        *np.empty((2, MOST_RULES + 1), np.int64),
-    )
-    totals = np.zeros(4, np.int64)
-    for label in progress.each(range(len(least))):
-        stack = _start(items, label, int(least[label]), depths)
-        totals[_DEPTH] = 0 if stack.sizes[0] else -1
-        while totals[_DEPTH] >= 0:
-            span = items.class_starts[label : label + 2]
-            goal = (label, least[label], floor, improving, min(most_steps, _STEPS_PER_CALL))
-            _search(items.bits, items.families, span, goal, stack, totals, found)
-            progress.report((label + stack.cursors[0] / stack.sizes[0]) / len(least))
-            if totals[_FOUND] > MOST_RULES or totals[_STEPS] > most_steps:
-                what = f"over {MOST_RULES:,} rules" if totals[_FOUND] > MOST_RULES else "too long"
-                raise LimitExceeded(
-                    f"The search for rules runs to {what}. Raise min_support or min_confidence, "
-                    "lower max_conditions, or ignore some columns."
-                )
-    return found.take(np.arange(totals[_FOUND])), int(totals[_FREQUENT])
+    ended: list[Ints] = []
+
+    def check(totals: Ints) -> None:
+        if totals[_FOUND] > MOST_RULES or totals[_STEPS] > most_steps:
+            what = f"over {MOST_RULES:,} rules" if totals[_FOUND] > MOST_RULES else "too long"
+            raise LimitExceeded(
+                f"The search for rules runs to {what}. Raise min_support or min_confidence, "
+                "lower max_conditions, or ignore some columns."
+            )
+
+    def of_class(label: int) -> Found:
+        # Pages that are never written cost nothing.
+        found = Found(
+            np.empty((MOST_RULES + 1, depths), np.int32),
+            np.empty(MOST_RULES + 1, np.int32),
+            *np.empty((2, MOST_RULES + 1), np.int64),
+        )
+        stack, totals = _start(items, label, int(least[label]), depths), np.zeros(4, np.int64)
+        goal = (label, least[label], floor, improving, min(most_steps, _STEPS_PER_CALL))
+        while stack.sizes[0] and totals[_DEPTH] >= 0:
+            _search(bits, items.families, items.class_starts[label:], goal, stack, totals, found)
+            parts[label].report(stack.cursors[0] / stack.sizes[0])
+            check(sum(ended, totals))
+        ended.append(totals)
+        return found.take(np.arange(totals[_FOUND]))
+
+    bits, parts = items.bits, progress.shared([1] * len(least))
+    by_class = mapped(of_class, range(len(least)), items.data.codes.size)
+    check(totals := np.sum(ended, axis=0))
+    return Found(*map(np.concatenate, zip(*by_class, strict=True))), int(totals[_FREQUENT])
 
 
 def odds_of(min_confidence: float) -> Ints:
@@ -136,6 +147,7 @@ def _start(items: Items, label: int, least: int, depths: int) -> _Stack:
         np.zeros((depths + 1, 2), np.int64),
         np.empty((depths + 1, items.bits.shape[1]), np.uint64),
         np.zeros(depths + 1, np.int64),
+        np.empty((len(hits), np.diff(items.class_starts)[label] + 1), np.uint64),
     )
     stack.candidates[0], stack.hits[0], stack.sizes[0] = frequent, hits[frequent], len(frequent)
     stack.rows[0], stack.known[0], stack.best[0] = ~np.uint64(0), items.bits.shape[1], (0, 1)
@@ -178,15 +190,21 @@ def _search(
         if depth + 1 == len(stack.chosen) or (improving and best_fp == 0):
             continue
 
-        rows = stack.rows[depth + 1, start:end]
-        _intersect(stack.rows[depth, start:end], bits[item, start:end], rows)
+        width = (stack.hits[0, stack.cursors[0] - 1] + 63) // 64 if depth else end - start
+        own, first = (stack.narrowed, 0) if depth else (bits, start)
+        rows = stack.rows[depth + 1, start : start + width]
+        _intersect(stack.rows[depth, start : start + width], own[item, first:], rows)
         size = 0
         for other in stack.candidates[depth, place + 1 : stack.sizes[depth]]:
             if families[other] != families[item]:
-                hits = _count_shared(rows, bits[other, start:end])
+                hits = _count_shared(rows, own[other, first:])
                 totals[_STEPS] += end - start + _STEPS_PER_SET
                 stack.candidates[depth + 1, size], stack.hits[depth + 1, size] = other, hits
                 size += hits >= least
+        if not depth and len(stack.chosen) > 2:
+            for other in stack.candidates[1, :size]:
+                _narrow(bits[other, start:end], rows, stack.narrowed[other])
+            rows[:] = ~np.uint64(0)
         depth += 1
         stack.sizes[depth], stack.cursors[depth], stack.known[depth] = size, 0, 0
         stack.best[depth, 0], stack.best[depth, 1] = best_tp, best_fp
@@ -230,6 +248,20 @@ def _record(found: Found, at: int, chosen: Indices, label: int, tp: int, fp: int
         for other in chosen:
             smaller += other < item
         found.items[at, smaller] = item
+
+
+@kernel
+def _narrow(words: Words, rows: Words, narrowed: Words) -> None:
+    at, filled, last = 0, 0, np.uint64(0)
+    for word in range(len(rows)):
+        part = picked(words[word], rows[word])
+        narrowed[np.uint32(at)] = last = last | part << np.uint64(filled)
+        # In two shifts, since one of 64 is undefined.
+        spilt = part >> np.uint64(1) >> np.uint64(63 - filled)
+        filled += count_ones(rows[word])
+        at, last = at + (filled >> 6), spilt if filled >= 64 else last
+        filled &= 63
+    narrowed[at] = last
 
 
 @kernel

@@ -4,6 +4,7 @@ import json
 from asyncio import to_thread
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any
 
@@ -33,6 +34,10 @@ _HTTP_STATUSES = {
     "RESOURCE_EXHAUSTED": 429,
     "UNAVAILABLE": 503,
 }
+_KEPT_RULES = 10_000
+_as_dict = partial(
+    MessageToDict, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+)
 _EXAMPLE = '{"rule_set": "plates", "record": {"thickness": 40}}'
 
 
@@ -43,10 +48,12 @@ class _TooLarge(LimitExceeded):
 def api_app(servicer: DiagnosisServicer, access: Access, metrics: Metrics) -> web.Application:
     async def diagnose(request: web.Request, caller: Caller) -> web.Response:
         response = await servicer.Diagnose(_diagnose_request(await _body(request)), caller)
-        fields = MessageToDict(
-            response, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-        )
-        return web.json_response(fields)
+        rest = pb.DiagnoseResponse()
+        rest.CopyFrom(response)
+        rest.ClearField("rules")
+        rules = ", ".join(_rule_as_json(rule.SerializeToString()) for rule in response.rules)
+        fields = {name: value for name, value in _as_dict(rest).items() if name != "rules"}
+        return web.json_response(text=f'{json.dumps(fields)[:-1]}, "rules": [{rules}]}}')
 
     async def rule_set(request: web.Request, _: Caller) -> web.Response:
         entry = await servicer.entry(request.match_info["ref"])
@@ -68,6 +75,12 @@ def api_app(servicer: DiagnosisServicer, access: Access, metrics: Metrics) -> we
         record = metrics.timer(f"{method} {path}")
         app.router.add_route(method, path, _guarded(route, access, record))
     return app
+
+
+@lru_cache(_KEPT_RULES)
+def _rule_as_json(rule: bytes) -> str:
+    """Writing the rules anew would take most of a call."""
+    return json.dumps(_as_dict(pb.FiredRule.FromString(rule)))
 
 
 def _guarded(route: _Route, access: Access, record: Callable[[float, str], None]) -> Handler:
