@@ -11,6 +11,8 @@ from rootrule.errors import Unavailable
 from rootrule.settings import ServerSettings
 
 DEFAULT_STORE = ".rootrule"
+_TIMEOUT = 600
+"""Long, since a first call may compile its kernels."""
 
 
 def local(store: str | os.PathLike[str] | None = None, *, author: str | None = None) -> Client:
@@ -23,7 +25,8 @@ def local(store: str | os.PathLike[str] | None = None, *, author: str | None = N
     settings = ServerSettings(store_location(store), training_port=0, token=token)
     process = services().Process(settings, embedded=True)
     process.start()
-    return Client(process.addresses["training"], token=token, author=author, on_close=process.stop)
+    address = process.addresses["training"]
+    return Client(address, token=token, author=author, timeout=_TIMEOUT, on_close=process.stop)
 
 
 def store_location(store: str | os.PathLike[str] | None) -> str:

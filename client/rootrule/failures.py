@@ -65,7 +65,7 @@ def _pause_after(failure: grpc.RpcError, pause: float) -> float:
 
 def _error(code: grpc.StatusCode, details: str, address: str) -> Error:
     match code:
-        case grpc.StatusCode.UNAVAILABLE:
+        case grpc.StatusCode.UNAVAILABLE if not details.startswith(("The store ", "The Dask ")):
             return Unavailable(
                 f"Rootrule at {address} is unavailable. Check the address, that `rootrule serve` "
                 f"is ready there, and that both sides agree on TLS. The cause: {details}"

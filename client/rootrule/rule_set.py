@@ -43,6 +43,14 @@ class Provenance:
     """The versions that were merged into this one, or the one that it was imported from."""
 
 
+@dataclass(frozen=True)
+class StandIns:
+    """Typical values of a column. The guess for a record that lacks it is the mean over them."""
+
+    column: str
+    readings: list[float]
+
+
 @dataclass(frozen=True, repr=False)
 class RuleSet:
     schema: Schema
@@ -68,6 +76,8 @@ class RuleSet:
     """If additive, each class's score before any rule fires; or the number predicted then."""
     ceilings: list[float] = field(default_factory=list)
     """If additive, the highest probability that each class is answered with."""
+    stand_ins: list[StandIns] = field(default_factory=list)
+    """If additive, for the tested columns that training seldom saw missing."""
     ref: str = ""
     """The exact version, once stored."""
 

@@ -70,8 +70,10 @@ def test_added_weights(train, seed):
         scores = np.sum([rule_set.base, *(rule_set.rules[at].weights for at in fired)], axis=0)
         chance = min(1 / np.exp(scores - scores.max()).sum(), rule_set.ceilings[scores.argmax()])
         assert sorted(verdict.fired) == fired
+        if verdict.status == "INCOMPLETE":
+            continue
         assert verdict.candidates[0] == (matcher.classes[scores.argmax()], pytest.approx(chance))
-        for column in ("a", "b", "tool") if verdict.status != "INCOMPLETE" else ():
+        for column in ("a", "b", "tool"):
             for value in table[column].unique() if pd.isna(record[column]) else ():
                 filled = matcher.diagnose(record | {column: value})
                 assert filled.candidates[0].outcome == verdict.candidates[0].outcome

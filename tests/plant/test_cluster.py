@@ -71,6 +71,36 @@ def test_screening(rr, cluster, folder, table):
     assert np.allclose(spread.effect[alone.index], alone.effect, atol=2e-3)
 
 
+def awkward_tables():
+    at = np.arange(200_000)
+    is_late, level = at >= 100_000, at % 9 + 1
+    yield "tools in turn", {"x": np.where(at % 2, "A", "B"), "y": np.where(at % 2, "ng", "ok")}, {}
+    spelled = np.char.add(level.astype(str), np.where(is_late, ".250", ".250,5"))
+    days = np.where(is_late, "03/02/2026", "25/01/2026")
+    table = {"x": spelled, "day": days, "y": np.where(level > 5, "ng", "ok")}
+    yield "spellings", table, {"method": "c45"}
+    yield (
+        "no outcomes yet",
+        {"x": level, "y": np.where(is_late, None, np.where(level > 5, "ng", "ok"))},
+        {},
+    )
+    codes, outcomes = at * 7919 % 1500, np.where(level > 5, "ng", "ok").astype(object)
+    codes[:4], outcomes[:4] = 7777, ["", "burn", "burn", "burn"]
+    options = {"method": "association", "types": {"x": "category"}}
+    yield "a rare code", {"x": codes, "level": level, "y": outcomes}, options
+
+
+@pytest.mark.parametrize(("title", "columns", "options"), list(awkward_tables()), ids=range(4))
+def test_partitions_that_differ_are_read_as_one_table(rr, cluster, folder, title, columns, options):
+    pd.DataFrame(columns).to_parquet(path := folder / f"{title}.parquet", row_group_size=100_000)
+    options = options | {"target": "y", "name": "awkward", "folds": 0}
+    alone, spread = rr.train(path, **options), cluster[0].train(path, on_cluster=True, **options)
+    assert alone.rules
+    assert [(r.text, r.tp, r.fp) for r in spread.rules] == [
+        (r.text, r.tp, r.fp) for r in alone.rules
+    ]
+
+
 def test_only_allowed_locations_are_read(rr, cluster, folder, tmp_path):
     (folder / "link").symlink_to(tmp_path)
     for location in (tmp_path, folder / ".." / "other", folder / "link", f"file://{tmp_path}"):

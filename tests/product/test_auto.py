@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import rootrule
+from rootrule.simulated import fault_log
 from tests import reference
 from tests.tables import numeric_table, random_table
 
@@ -171,3 +172,16 @@ def test_conditions_that_act_only_together_make_one_rule(auto):
     table = lots(6000)
     rule_set = auto(labelled(table, (table.a == "P") & (table.b == "Q")))
     assert texts(rule_set) == {"a = P and b = Q → bad"}
+
+
+def test_the_guess_without_a_field_is_the_answer_for_its_usual_values(rr, name):
+    log = pd.DataFrame(fault_log(2000))
+    rr.train(log, target="cause", name=name, folds=0)
+    known = {"line": "overhead", "weather": "rain", "load_percent": 71}
+    alike = log.query("line == 'overhead' and weather == 'rain' and load_percent <= 95")
+    shares, answer = alike.cause.value_counts(normalize=True), rr.diagnose(name, known)
+    assert (answer.status, answer.outcome) == ("INCOMPLETE", shares.idxmax())
+    assert answer.probability == pytest.approx(shares.max(), abs=0.15)
+    assert rr.diagnose_table(name, [known] * 300).probability.tolist() == pytest.approx(
+        [answer.probability] * 300
+    )

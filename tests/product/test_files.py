@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
@@ -59,11 +60,8 @@ SAVINGS = {
     "units": f"{HEADER}\n,,,W,%,\n{BODY}",
     "a footer": csv() + "\nTotal,,,191000,6400,\n120 rows selected.\n",
     "a footer of statistics": csv() + "Average,,,1600,55,\nMax,,,2400,99,\nStdev,,,460,26,\n",
-    "a bare sum": csv() + ",,,191000.5,6400,\n",
+    "a bare sum": csv() + f",,,{clean().power.sum():.1f},{clean().load.sum()},\n",
     "a ruled line": f"{HEADER}\n---,----,----,-----,----,---\n{BODY}",
-    "serial dates": csv(
-        clean().assign(at=lambda t: t["at"].map(pd.Timestamp.to_julian_date) - 2415018.5)
-    ),
     "a padded footer": csv() + "Printed by the MES,,,,,\n",
     "empty rows": f"{HEADER}\n\n" + BODY.replace("\n010", "\n,,,,,\n  \n010") + ",,,,,\n",
     "empty columns": "".join(f",{line},,\n" for line in csv().splitlines()),
@@ -212,12 +210,41 @@ RECORDS = "".join(f"L{at},{'AB'[at % 2]},{'ok' if at % 3 else 'ng'}\n" for at in
         ("Temp, C;Druck, bar\n1,5;2,5\n2,5;3,1\n3,5;4,2\n", "Druck, bar", 3),
         ("tool,cause,\nA,wear,\nB,leak,\nC,jam,urgent\n" + "D,wear,\n" * 4, "", 7),
         ("lot,temp,result\nL1,20,ok\nL2,21,ng\n,22,\n", "result", 3),
+        ("temp,vib\n" + "21.1,4.1\n" * 8 + ",9.1\n", "vib", 9),
+        ("fault,temp\nfault,ERR\nleak,20\njam,21\nwear,22\n", "temp", 4),
+        ("a\n---\n1\n3\n", "a", 3),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_record_is_not_taken_for_layout(saved, content, last_column, rows):
     table = read_table(saved(content))
     assert (table.column_names[-1], table.num_rows) == (last_column, rows)
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+def test_serial_dates_are_read_only_under_the_name_of_a_date(train, saved, style):
+    dated = clean().rename(columns={"at": "date"})
+    serials = dated.assign(date=dated.date.map(pd.Timestamp.to_julian_date) - 2415018.5)
+    found = train(saved(csv(serials, **style)), keep=["date"])
+    assert found.rules == train(dated, keep=["date"]).rules
+    assert "spreadsheet's dates" in " ".join(found.notes)
+    columns = train(serials.rename(columns={"date": "time"})).schema.columns
+    assert {column.name: column.type for column in columns}["time"] == "number"
+
+
+def test_a_quote_that_swallows_rows_is_refused_with_any_line_ending(saved):
+    rows = ['1,"two\nlines"', *["2,a"] * 300, '3,"5 inch', *["4,b"] * 9, '5,pipe 3"', "6,c"]
+    with pytest.raises(rootrule.InvalidInput, match="opens a quote"):
+        read_table(saved("\r".join(["n,note", *rows, ""])))
+
+
+def test_chunks_whose_categories_differ_are_joined(train):
+    names = [[f"{side}{at}" for at in range(100)] + [None] for side in "ab"]
+    indices = pa.array(list(range(101)) * 3, pa.int8())
+    x = pa.chunked_array([pa.DictionaryArray.from_arrays(indices, each) for each in names])
+    table = pa.table({"x": x, "y": ["ok"] * 303 + ["ng"] * 303})
+    plain = table.set_column(0, "x", x.cast(pa.string()))
+    assert train(table).schema == train(plain).schema
 
 
 def test_a_title_as_wide_as_the_table_is_named(train, saved):

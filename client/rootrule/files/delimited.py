@@ -209,7 +209,10 @@ def _refuse_ragged(text: bytes, start: int, delimiter: str, width: int, name: st
 
 
 def _line_breaks(text: bytes, start: int, end: int) -> int:
-    return text.count(b"\n", start, end) or text.count(b"\r", start, end)
+    feeds = text.count(b"\n", start, end)
+    if text.find(b"\r", start, end) < 0:
+        return feeds
+    return feeds + text.count(b"\r", start, end) - text.count(b"\r\n", start, end)
 
 
 def _refuse_swallowed_rows(table: pa.Table, delimiter: str, name: str) -> None:

@@ -36,7 +36,9 @@ class Head:
     notes: list[str]
 
 
-def find_head(rows: Sequence[Row], header_row: int | None, name: str) -> Head:
+def find_head(
+    rows: Sequence[Row], header_row: int | None, name: str, is_sheet: bool = False
+) -> Head:
     """`rows` are the first of the sheet, with their cells trimmed."""
     if not any(map(any, rows)):
         raise InvalidInput(f"{name} is empty. It needs a header row and records.")
@@ -49,11 +51,12 @@ def find_head(rows: Sequence[Row], header_row: int | None, name: str) -> Head:
             f"In {name}, skipped {counted(at, 'row')} above the header, from {shown(title)}."
         )
     first = at + 1
-    first += first < len(rows) and all(map(_is_ruled_line, rows[first] or [""]))
+    if first < len(rows) and len(rows[first]) > 1 and all(map(_is_ruled_line, rows[first])):
+        notes.append(f"In {name}, skipped row {(first := first + 1)} as a ruled line.")
     while (
         first <= at + _MOST_UNIT_ROWS
         and first < len(rows)
-        and _holds_units(_unmerged(rows[first], rows[at]), rows[first + 1 :])
+        and _holds_units(_unmerged(rows[first], rows[at] if is_sheet else []), rows[first + 1 :])
     ):
         notes.append(f"In {name}, skipped row {first + 1} as units: {_quoted(rows[first])}.")
         first += 1
@@ -151,7 +154,7 @@ def _is_footer(rows: Sequence[Row], at: int, width: int) -> bool:
     column = _column(rows[:at], rows[at].index(filled[0]))
     if filled[0] in column or _recurs(rows[at], rows[:at]):
         return False
-    if _is_bare_sum(rows[at], rows[max(at - 20, 0) : at]):
+    if _is_bare_sum(rows[at], rows[:at]):
         return True
     is_among_ids = all(_shape(cell) != cell for cell in column[-20:-5] or column[1:2])
     if _is_total(filled[0]) or (_may_be_total(filled[0]) and (is_among_ids or len(filled) < width)):
@@ -170,17 +173,15 @@ def _is_footer(rows: Sequence[Row], at: int, width: int) -> bool:
 
 
 def _is_bare_sum(row: Row, above: Sequence[Row]) -> bool:
-    """Nothing but figures, one far beyond those above, and no label where every record has one."""
-    above = [each for each in above if any(each)][-5:]
-    figures = [(at, cell) for at, cell in enumerate(row) if cell]
-    return (
-        not row[0]
-        and all(each[0] for each in above)
-        and all(_is_figure(cell) for _, cell in figures)
-        and any(
-            _magnitude(cell) > 2 * max(map(_magnitude, _column(above, at)), default=math.inf)
-            for at, cell in figures
-        )
+    """No label, and nothing but the sums of the columns. Of a long table, only the end is here."""
+
+    def is_sum(at: int) -> bool:
+        parts = [_magnitude(cell) for cell in _column(above, at) if _is_figure(cell)]
+        most = math.inf if len(above) >= EDGE_ROWS - _MOST_FOOTER_ROWS else sum(parts) + len(parts)
+        return len(parts) > 2 and 2 * max(parts) < sum(parts) <= _magnitude(row[at]) <= most
+
+    return not row[0] and all(
+        _is_figure(row[at]) and is_sum(at) for at in range(len(row)) if row[at]
     )
 
 

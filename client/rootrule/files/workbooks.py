@@ -28,7 +28,9 @@ def read_workbook(
         rows = _cells(book, chosen)
     except CalamineError as error:
         raise InvalidInput(f"{name} cannot be read as a workbook: {error}.") from None
-    head = layout.find_head([*map(_texts, rows[: EDGE_ROWS + (header_row or 0)])], header_row, name)
+    head = layout.find_head(
+        [*map(_texts, rows[: EDGE_ROWS + (header_row or 0)])], header_row, name, is_sheet=True
+    )
     records = rows[head.first_record :]
     while records and all(cell == "" for cell in records[-1]):
         records.pop()

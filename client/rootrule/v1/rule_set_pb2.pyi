@@ -142,6 +142,7 @@ class RuleSet(google.protobuf.message.Message):
     DOUBT_FIELD_NUMBER: builtins.int
     BASE_FIELD_NUMBER: builtins.int
     CEILINGS_FIELD_NUMBER: builtins.int
+    STAND_INS_FIELD_NUMBER: builtins.int
     combiner: global___Combiner.ValueType
     doubt: builtins.float
     """How far the probabilities are tempered. Under COMBINER_ADDITIVE they are raised to the
@@ -199,6 +200,10 @@ class RuleSet(google.protobuf.message.Message):
     def ceilings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Under COMBINER_ADDITIVE, the highest probability that each class is answered with."""
 
+    @property
+    def stand_ins(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StandIns]:
+        """Under COMBINER_ADDITIVE, for the tested columns that training seldom saw missing."""
+
     def __init__(
         self,
         *,
@@ -218,11 +223,35 @@ class RuleSet(google.protobuf.message.Message):
         doubt: builtins.float = ...,
         base: collections.abc.Iterable[builtins.float] | None = ...,
         ceilings: collections.abc.Iterable[builtins.float] | None = ...,
+        stand_ins: collections.abc.Iterable[global___StandIns] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["cross_validation", b"cross_validation", "later_period", b"later_period", "provenance", b"provenance", "schema", b"schema"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["base", b"base", "ceilings", b"ceilings", "class_weights", b"class_weights", "combiner", b"combiner", "conditions", b"conditions", "cross_validation", b"cross_validation", "decided", b"decided", "default", b"default", "doubt", b"doubt", "later_period", b"later_period", "notes", b"notes", "provenance", b"provenance", "rules", b"rules", "schema", b"schema", "sources", b"sources", "tree", b"tree"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base", b"base", "ceilings", b"ceilings", "class_weights", b"class_weights", "combiner", b"combiner", "conditions", b"conditions", "cross_validation", b"cross_validation", "decided", b"decided", "default", b"default", "doubt", b"doubt", "later_period", b"later_period", "notes", b"notes", "provenance", b"provenance", "rules", b"rules", "schema", b"schema", "sources", b"sources", "stand_ins", b"stand_ins", "tree", b"tree"]) -> None: ...
 
 global___RuleSet = RuleSet
+
+@typing.final
+class StandIns(google.protobuf.message.Message):
+    """Typical values of a column. The guess for a record that lacks it is the mean answer over them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COLUMN_FIELD_NUMBER: builtins.int
+    READINGS_FIELD_NUMBER: builtins.int
+    column: builtins.str
+    @property
+    def readings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Numbers, microseconds since 1970, or positions among the column's values."""
+
+    def __init__(
+        self,
+        *,
+        column: builtins.str = ...,
+        readings: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["column", b"column", "readings", b"readings"]) -> None: ...
+
+global___StandIns = StandIns
 
 @typing.final
 class Schema(google.protobuf.message.Message):

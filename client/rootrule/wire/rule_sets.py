@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from rootrule.evaluation import AnyScores, LaterPeriod
 from rootrule.measures import Spread
-from rootrule.rule_set import Combiner, Provenance, RuleSet
+from rootrule.rule_set import Combiner, Provenance, RuleSet, StandIns
 from rootrule.rules import Alternative, AnyRule, Condition, NumericRule, Rule
 from rootrule.schema import Schema
 from rootrule.tree import Contender, Evidence, Node, Source
@@ -104,6 +104,7 @@ def serialise(rule_set: RuleSet) -> bytes:
         doubt=rule_set.doubt,
         base=rule_set.base,
         ceilings=rule_set.ceilings,
+        stand_ins=[to_message(each, pb.StandIns) for each in rule_set.stand_ins],
         **parts,
     )
     positions: dict[Condition, int] = {}
@@ -157,6 +158,7 @@ def parse(data: bytes, ref: str) -> RuleSet:
         doubt=message.doubt,
         base=list(message.base),
         ceilings=list(message.ceilings),
+        stand_ins=[from_message(each, StandIns) for each in message.stand_ins],
         ref=ref,
         **parts,
     )

@@ -67,6 +67,9 @@ FIRST_SERIAL, LAST_SERIAL = 32_874, 73_051
 
 CellReader = Callable[[object], float]
 
+is_named_as_date = re.compile(r"((?i:(?<![a-z])date|^datum)|[a-z]Date|日[期付])$").search
+"""Not "time", where the same numbers may be seconds."""
+
 _is_number = re.compile(NUMBER).fullmatch
 _is_any_number = re.compile(spellings.ANY_NUMBER).fullmatch
 _is_two_way = re.compile(spellings.TWO_WAY_NUMBER).fullmatch
@@ -147,8 +150,6 @@ def parse_time(cell: object) -> datetime | None:
     if isinstance(cell, datetime):
         return cell
     text = cell.isoformat() if isinstance(cell, date) else _narrow(spelling(cell))
-    if _is_number(text) and FIRST_SERIAL <= float(text) <= LAST_SERIAL:
-        return _SERIAL_EPOCH + timedelta(seconds=round(float(text) * 86_400))
     if not _is_timestamp(text) and _is_any_time(text):
         # Alone, a date must make sense in just one order.
         orders = (spellings.plain_times(pa.array([text]), order)[0] for order in spellings.ORDERS)
@@ -160,8 +161,11 @@ def parse_time(cell: object) -> datetime | None:
         return None
 
 
-def read_time(cell: object, zoned: bool, timezone: str | None) -> float:
+def read_time(cell: object, zoned: bool, timezone: str | None, serial: bool = False) -> float:
+    """With `serial`, a number is a spreadsheet's count of days."""
     time = parse_time(cell)
+    if time is None and serial and FIRST_SERIAL <= (days := read_number(cell)) <= LAST_SERIAL:
+        time = _SERIAL_EPOCH + timedelta(seconds=round(days * 86_400))
     if time is None:
         return MISSING if spelling(cell).casefold() in NO_READING else UNUSABLE
     if time.tzinfo is None and timezone:
@@ -230,7 +234,9 @@ def cell_reader(column: Column, timezone: str | None) -> CellReader:
 def _plain_reader(column: Column, timezone: str | None) -> CellReader:
     if column.type is ColumnType.NUMBER:
         return read_number if percent_of(column) == 100 else partial(read_number, percent_of=1)
-    return partial(read_time, zoned=column.zoned, timezone=timezone)
+    return partial(
+        read_time, zoned=column.zoned, timezone=timezone, serial=bool(is_named_as_date(column.name))
+    )
 
 
 def _category_reader(column: Column) -> CellReader:

@@ -65,6 +65,19 @@ class Conventions:
         texts = raw.texts.cast(pa.string())
         return pc.replace_with_mask(texts, pa.array(odd), first.fill_null("unreadable"))
 
+    def for_all_parts(self, columns: list[RawColumn]) -> dict[bytes, str]:
+        """As metadata, so that each part of a table is read as these columns of it are."""
+        marks = {m for raw in columns if _is_mostly(raw, ANY_NUMBER) for m in _marks_shown(raw)}
+        dated = [raw for raw in columns if _is_mostly(raw, ANY_TIME)]
+        orders = set(ORDERS).intersection(*map(_readings, dated))
+        if (len(marks) > 1 and not self._decimal) or not (orders or self._order):
+            raise InvalidInput(
+                "The columns write numbers or dates in different ways, which a cluster cannot "
+                "read. Store them as numbers and timestamps, or ignore some."
+            )
+        order = self._order or (orders.pop() if len(orders) == 1 else "")
+        return {DECIMAL: self._decimal or next(iter(marks), "."), DATE_ORDER: order}
+
     def _mark(self, raw: RawColumn) -> str:
         marks = _marks_shown(raw)
         if len(marks) > 1:

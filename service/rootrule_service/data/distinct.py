@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rootrule_service.arrays import Bytes, Indices, Ints, Words
@@ -46,9 +47,27 @@ class Distinct:
         return rows
 
 
+def joined_dictionary(array: pa.ChunkedArray) -> pa.DictionaryArray:
+    if array.num_chunks == 1:
+        return array.chunk(0)
+    try:
+        return array.combine_chunks()
+    except pa.ArrowInvalid:
+        # Together, the chunks' values outgrow their indices, or a null is among them.
+        chunks = [
+            pa.DictionaryArray.from_arrays(
+                pc.index_in(chunk.dictionary_decode(), known := chunk.dictionary.drop_null()),
+                known,
+                ordered=array.type.ordered,
+            )
+            for chunk in array.chunks
+        ]
+        return pa.concat_arrays(chunks)
+
+
 def _by_arrow(array: pa.ChunkedArray) -> tuple[pa.Array, Positions]:
     encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+    encoded = joined_dictionary(encoded)
     cells, positions = encoded.dictionary, encoded.indices
     narrow = pa.uint8() if len(cells) <= _FEW_CELLS else pa.int32()
     is_as_wide = positions.type.bit_width == narrow.bit_width

@@ -22,12 +22,13 @@ _GRID = 1 << 14
 
 
 def sample_rows(hashes: Words) -> Ints:
-    """About 20,000 rows, chosen by their content."""
-    one_in = max(1, len(hashes) // SAMPLED_ROWS)
-    rows = np.flatnonzero(are_sampled(hashes, one_in))
-    # Equal rows are taken or left together, so a table of a few distinct rows can give none.
-    few_distinct = len(np.unique(hashes[rows])) < len(rows) / 2 or len(rows) < SAMPLED_ROWS / 2
-    return np.unique(hashes, return_index=True)[1] if few_distinct else rows
+    """Up to 20,000 distinct rows: those with the lowest hashes, so that samples can be joined."""
+    for one_in in (max(1, len(hashes) // (2 * SAMPLED_ROWS)), 1):
+        rows = np.flatnonzero(are_sampled(hashes, one_in))
+        rows = rows[np.unique(hashes[rows], return_index=True)[1][:SAMPLED_ROWS]]
+        if len(rows) == SAMPLED_ROWS or one_in == 1:
+            break
+    return rows
 
 
 def encode(typed: TypedColumn, sample: Ints, codes: Codes) -> Scale:

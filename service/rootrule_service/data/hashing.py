@@ -42,6 +42,17 @@ def are_sampled(hashes: Words, one_in: int) -> Flags:
     return hashes <= np.uint64((2**64 - 1) // one_in)
 
 
+def draws(hashes: Words) -> Words:
+    """A random word for each row. Copies of a row share its hash, and are told apart by number."""
+    if are_distinct(hashes):
+        return mixed(hashes)
+    order, numbered = hashes.argsort(), hashes.copy()
+    numbered[order] += (np.arange(len(order)) - (sort := hashes[order]).searchsorted(sort)).astype(
+        np.uint64
+    )
+    return mixed(numbered)
+
+
 def are_distinct(hashes: Words) -> bool:
     ordered = np.sort(hashes)
     return bool((ordered[1:] != ordered[:-1]).all())
@@ -49,15 +60,19 @@ def are_distinct(hashes: Words) -> bool:
 
 def fingerprint(table: RawTable, target: str) -> str:
     """Of all the table's cells, so that no option but the target changes it."""
-    return digest(content_sums(table, target))
+    return digest(sums_of(content_hashes(table, target)))
 
 
 def digest(sums: Words) -> str:
     return hashlib.sha256(sums.astype("<u8").tobytes()).hexdigest()[:32]
 
 
-def content_sums(table: RawTable, target: str) -> Words:
+def sums_of(hashes: Words) -> Words:
     """They add up over the partitions of a table."""
+    return np.array([len(hashes), hashes.sum(), hashes @ hashes], np.uint64)
+
+
+def content_hashes(table: RawTable, target: str) -> Words:
     hashes = np.full(table.rows, _text_hash(fold(target)), np.uint64)
     for raw in table.columns:
         seed, kind = np.uint64(_text_hash(fold(raw.name))), infer_type(raw)
@@ -71,7 +86,7 @@ def content_sums(table: RawTable, target: str) -> Words:
     for name in sorted(table.related):
         hashes += np.uint64(_text_hash(fingerprint(table.related[name], name)))
     _finish(hashes)
-    return np.array([len(hashes), hashes.sum(), hashes @ hashes], np.uint64)
+    return hashes
 
 
 def mixed(words: Words) -> Words:

@@ -1,13 +1,12 @@
 """Guesses a column's type from its cells."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rootrule.errors import shown
+from rootrule.errors import InvalidInput, shown
 from rootrule.schema import Column, ColumnType
 from rootrule_service.arrays import Flags, Ints
 from rootrule_service.data import cells
@@ -16,32 +15,27 @@ from rootrule_service.data.spellings import ANY_NUMBER, ANY_TIME
 
 # 007 is a name, and so are more digits than a float holds.
 _CODE = r"0[0-9]+|[0-9]{17,}"
-# Not "run_time", which is a duration.
-_NAMED_AS_DATE = re.compile(
-    r"(?i:(?<![a-z])(date|datum|timestamp)|(^|_)at$|^time$)|[a-z]Date|日[期付時]"
-)
 
 
 def infer_type(column: RawColumn, markers: Sequence[str] = ()) -> ColumnType:
     """`markers` are cells that the user has given a meaning, so they tell nothing of the type."""
-    kind = _by_cells(column, markers)
+    kind = infer_by_cells(column, markers)
     is_serial = kind is ColumnType.NUMBER and _holds_serial_dates(column)
     return ColumnType.TIMESTAMP if is_serial else kind
 
 
 def _holds_serial_dates(column: RawColumn) -> bool:
-    if not _NAMED_AS_DATE.search(column.name):
+    if not cells.is_named_as_date(column.name):
         return False
-    days = column.read(Column(column.name, ColumnType.NUMBER), None)
-    return bool(
-        cells.FIRST_SERIAL
-        <= np.fmin.reduce(days, initial=np.inf)
-        <= np.fmax.reduce(days, initial=0)
-        <= cells.LAST_SERIAL
-    )
+    try:
+        days = column.read(Column(column.name, ColumnType.NUMBER), None)
+    except InvalidInput:
+        return False
+    low, high = np.fmin.reduce(days, initial=np.inf), np.fmax.reduce(days, initial=0)
+    return bool(cells.FIRST_SERIAL <= low <= high <= cells.LAST_SERIAL)
 
 
-def _by_cells(column: RawColumn, markers: Sequence[str]) -> ColumnType:
+def infer_by_cells(column: RawColumn, markers: Sequence[str] = ()) -> ColumnType:
     kind = column.array.type
     if column.is_numeric or pa.types.is_decimal(kind):
         return ColumnType.NUMBER

@@ -92,6 +92,7 @@ def prepare(
 
 
 def encode(prepared: Prepared, progress: Progress) -> Dataset:
+    """To save memory, `prepared`'s categories then hold views of the codes, with equal values."""
     target, rows = prepared.target, len(prepared.rows)
     hashes = row_hashes([*prepared.predictors, target], rows)
     sample = encoding.sample_rows(hashes) if rows > encoding.EXACT_ROWS else np.arange(0)
@@ -103,11 +104,12 @@ def encode(prepared: Prepared, progress: Progress) -> Dataset:
         typed = predictors[by_name[place]]
         scale = encoding.encode(typed, sample, codes[place])
         if typed.column.is_discrete and not scale.is_flag:
-            # Its values are its codes, and one copy will do.
             predictors[by_name[place]] = replace(typed, values=codes[place])
         return scale
 
-    scales = mapped(encode_one, range(len(codes)), codes.size * bool(len(sample)), progress)
+    scales = mapped(
+        encode_one, range(len(codes)), codes.size if rows > encoding.EXACT_ROWS else 0, progress
+    )
     if prepared.schema.is_numeric:
         labels, numbers = np.zeros(rows, np.uint16), target.values
     else:

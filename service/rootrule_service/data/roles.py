@@ -9,6 +9,7 @@ from rootrule.schema import Column, ColumnType
 from rootrule_service.data.columns import RawColumn, RawTable
 from rootrule_service.data.encoding import EXACT_ROWS
 from rootrule_service.data.inference import (
+    infer_by_cells,
     infer_type,
     mostly_numbers_note,
 )
@@ -73,7 +74,8 @@ class ColumnReader:
         target = self._table.find(self._options.target)
         barred = {target, *self.ignored} | ({self._group, self._time} - self._kept)
         columns = [raw for raw in self._table.columns if raw not in barred]
-        cells = self._table.rows * len(columns) * (self._table.rows > EXACT_ROWS)
+        # On short columns, threads would only wait for each other.
+        cells = self._table.rows * len(columns) if self._table.rows > EXACT_ROWS else 0
         found = dict(zip(columns, mapped(self._predictor, columns, cells, progress), strict=True))
         self.notes += [note for raw in columns for note in self._type_notes.get(raw, ())]
         usable = {raw: typed for raw, typed in found.items() if isinstance(typed, TypedColumn)}
@@ -125,6 +127,10 @@ class ColumnReader:
         if raw.is_nested:
             return Reason.NESTED
         column, kept = self.column(raw), raw in self._kept
+        if column.type is ColumnType.TIMESTAMP and infer_by_cells(raw) is ColumnType.NUMBER:
+            self._type_notes[raw] = [
+                f"Read the numbers in {shown(raw.name)} as a spreadsheet's dates."
+            ]
         if column.type is ColumnType.TIMESTAMP and not kept:
             return Reason.TIME
         if column.is_discrete and raw not in self._types:

@@ -12,6 +12,9 @@ from rootrule_service.match.answers import DEFAULT, INCOMPLETE, MATCHED, Answers
 from rootrule_service.match.axes import Axes
 from rootrule_service.match.masks import Fired, Masks, compile_masks, fire, has, list_fired, scratch
 
+STAND_INS = 16
+_GUESSED_AT_ONCE = 256
+
 
 class _Model(NamedTuple):
     base: Floats
@@ -33,9 +36,34 @@ class CompiledAdditive:
             np.array(labels, np.int32),
             np.array(rule_set.ceilings, np.float64),
         )
+        self._stand_ins = np.full((len(axes.fields), STAND_INS), np.nan)
+        for each in rule_set.stand_ins:
+            if each.column in axes.position:
+                self._stand_ins[axes.position[each.column]] = each.readings
 
     def answer(self, readings: Floats, answers: Answers) -> None:
         _answer(readings, self._masks, self._model, *answers)
+        if INCOMPLETE in answers.status:
+            self._guess(readings, answers)
+
+    def _guess(self, readings: Floats, answers: Answers) -> None:
+        """To take an undecided rule as not firing would answer for one end of its column."""
+        can_fill = np.isnan(readings) & ~np.isnan(self._stand_ins[:, :1])
+        rows = np.flatnonzero(can_fill.any(axis=0) & (answers.status == INCOMPLETE))
+        for start in range(0, len(rows), _GUESSED_AT_ONCE):
+            own = rows[start : start + _GUESSED_AT_ONCE]
+            filled = np.where(
+                can_fill[:, own, None], self._stand_ins[:, None], readings[:, own, None]
+            )
+            trials = Answers.empty(len(own) * STAND_INS, len(self._model.base), self.most_fired)
+            _answer(
+                np.ascontiguousarray(filled.reshape(len(filled), -1)),
+                self._masks,
+                self._model,
+                *trials,
+            )
+            chances = trials.probabilities.reshape(len(own), STAND_INS, -1).mean(axis=1)
+            answers.probabilities[own], answers.outcome[own] = chances, chances.argmax(axis=1)
 
 
 @kernel

@@ -16,6 +16,8 @@ from rootrule_service.match.axes import Axes
 NONE = -1
 # The columns of the table of splits.
 FIELD, FIRST_RUN, FIRST_CHILD, IF_MISSING = range(4)
+# The columns of a step's marks.
+_LOW, _HIGH, _THRESHOLD, _IS_LISTED = range(4)
 _MOST_LISTED_VALUES = 256
 _LEAST_NUMBER = math.nextafter(NOT_APPLICABLE, 0)
 
@@ -85,7 +87,7 @@ class Steps(NamedTuple):
 def steps_of(shape: Shape, axes: Axes, voters: Floats) -> Steps:
     """A node that has a rule, a vote or several splits has no such step."""
     places, marks = np.zeros((3, len(voters)), np.int32), np.zeros((len(voters), 4))
-    marks[:, 0] = math.inf
+    marks[:, _LOW] = math.inf
     children, ends = [NONE], [math.inf]
     is_plain = (np.diff(shape.first_splits) == 1) & (shape.rules == NONE) & (voters == 0)
     for node in np.flatnonzero(is_plain).tolist():
@@ -96,9 +98,11 @@ def steps_of(shape: Shape, axes: Axes, voters: Floats) -> Steps:
         (low, high), values = axes.limits[field].tolist(), len(axes.fields[field].values)
         first, last = len(children), 0
         if 0 < values <= _MOST_LISTED_VALUES:
+            # An entry for each category.
             own = [own[bisect_left(own_ends, value)] for value in range(values)]
             marks[node] = 0, values - 1, math.inf, 1
         elif len(own) == 4 and own_ends[0] == NOT_APPLICABLE and own_ends[2] == math.inf:
+            # One threshold, with no way for "not applicable".
             own, marks[node] = own[1:3], (max(low, _LEAST_NUMBER), high, own_ends[1], 0)
         else:
             last, marks[node] = first + len(own), (low, high, math.inf, 0)
@@ -125,10 +129,12 @@ def descend(readings: Floats, steps: Steps) -> Indices:
             row = np.uint32(going[at])
             node = np.uint32(nodes[row])
             reading = readings[np.uint32(fields[node]), row]
-            is_sure = (marks[node, 0] <= reading) & (reading <= marks[node, 1])
+            is_sure = (marks[node, _LOW] <= reading) & (reading <= marks[node, _HIGH])
             reading = reading if is_sure else 0.0
             entry = (
-                np.int64(firsts[node]) + int(reading * marks[node, 3]) + (reading > marks[node, 2])
+                np.int64(firsts[node])
+                + int(reading * marks[node, _IS_LISTED])
+                + (reading > marks[node, _THRESHOLD])
             )
             if lasts[node]:
                 entry = np.int64(locate(ends, entry, np.int64(lasts[node]), reading))

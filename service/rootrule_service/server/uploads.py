@@ -11,6 +11,7 @@ import pyarrow as pa
 from rootrule.errors import InvalidInput, LimitExceeded
 from rootrule.wire.tables import table_from
 from rootrule_service.data.columns import RawTable
+from rootrule_service.data.distinct import joined_dictionary
 from rootrule_service.server.unpacked import unpacked_bytes
 
 MOST_COLUMNS = 100_000
@@ -51,11 +52,10 @@ class Upload:
 
     def table(self, field: str = "chunk") -> pa.Table:
         table = table_from(self.parts.pop(field))
-        return (
-            pa.table([*map(_in_one_piece, table.columns)], schema=table.schema)
-            if table.num_columns and table.column(0).num_chunks > 1
-            else table
-        )
+        if not table.num_columns or table.column(0).num_chunks < 2:
+            return table
+        columns = [*map(_in_one_piece, table.columns)]
+        return pa.table(columns, names=table.column_names, metadata=table.schema.metadata)
 
     def records(self) -> RawTable:
         """The table, with any tables of related rows."""
@@ -110,11 +110,13 @@ class Uploads:
 
 def _in_one_piece(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Numbers can then be used where they lie. Nothing of it keeps the upload in memory."""
-    whole = pa.table({"": column}).combine_chunks().column(0)
-    if not pa.types.is_dictionary(column.type) or whole.num_chunks != 1:
-        return whole
-    indices, cells = whole.chunk(0).indices, pa.concat_arrays([whole.chunk(0).dictionary])
-    return pa.DictionaryArray.from_arrays(indices, cells, ordered=column.type.ordered, safe=False)
+    if not pa.types.is_dictionary(column.type):
+        return pa.table({"": column}).combine_chunks().column(0)
+    whole = joined_dictionary(column)
+    cells = pa.concat_arrays([whole.dictionary])
+    return pa.DictionaryArray.from_arrays(
+        whole.indices, cells, ordered=column.type.ordered, safe=False
+    )
 
 
 async def read_header(requests: AsyncIterator[Any], field: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rootrule_service.arrays import Codes, Flags, Ints, Words
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.hashing import are_distinct, mixed
+from rootrule_service.data.hashing import draws
 from rootrule_service.threads import cached_property, mapped
 
 FEWEST_COVERED = 3
@@ -152,11 +152,5 @@ def chosen_rows(data: Dataset, most: int = _MOST_ROWS) -> Ints:
     return rows[np.argsort(data.hashes[rows], kind="stable")]
 
 
-def _drawn(all_hashes: Words, quota: int, rows: Ints) -> Ints:
-    if len(rows) <= quota:
-        return rows
-    if not are_distinct(hashes := all_hashes[rows]):
-        # Copies of a row share its hash, so they are numbered to be drawn one by one.
-        rows, hashes = rows[hashes.argsort()], np.sort(hashes)
-        hashes += (np.arange(len(rows)) - hashes.searchsorted(hashes)).astype(np.uint64)
-    return rows[np.argpartition(mixed(hashes), quota)[:quota]]
+def _drawn(hashes: Words, quota: int, rows: Ints) -> Ints:
+    return rows if len(rows) <= quota else rows[np.argpartition(draws(hashes[rows]), quota)[:quota]]

@@ -6,6 +6,7 @@ from rootrule.options import TrainOptions
 from rootrule.rule_set import RuleSet
 from rootrule.rules import AnyRule
 from rootrule_service.data.dataset import Dataset
+from rootrule_service.data.encoding import EXACT_ROWS, sample_rows
 from rootrule_service.data.target import normal_class
 from rootrule_service.learn.auto.candidates import candidates
 from rootrule_service.learn.auto.chosen import Chosen
@@ -24,7 +25,7 @@ from rootrule_service.learn.auto.stance import (
 from rootrule_service.learn.auto.tidying import Tidier
 from rootrule_service.learn.auto.weights import fit
 from rootrule_service.learn.auto.wording import Premise
-from rootrule_service.learn.auto.writing import additive_rule_set, counted_rule
+from rootrule_service.learn.auto.writing import additive_rule_set, counted_rule, stand_ins_for
 from rootrule_service.progress import Progress
 
 _MOST_RULES = 30
@@ -57,7 +58,10 @@ def learn_auto(data: Dataset, options: TrainOptions, progress: Progress) -> Rule
     named |= {other.condition.column for rule in rules for other in rule.alternatives}
     pairs = [column for column in data.schema.columns[len(offered) :] if column.name in named]
     rule_set = additive_rule_set(replace(data.schema, columns=offered + pairs), rules, chosen.fit)
-    return rule_set if rules else replace(rule_set, notes=[NOTHING_FOUND])
+    stand_ins = stand_ins_for(
+        rules, data if data.rows <= EXACT_ROWS else data.take(sample_rows(data.hashes))
+    )
+    return replace(rule_set, stand_ins=stand_ins, notes=[] if rules else [NOTHING_FOUND])
 
 
 def _search(

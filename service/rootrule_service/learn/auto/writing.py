@@ -5,11 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from rootrule.measures import Spread
-from rootrule.rule_set import Combiner, RuleSet
+from rootrule.rule_set import Combiner, RuleSet, StandIns
 from rootrule.rules import AnyRule, Condition, NumericRule, Rule
 from rootrule.schema import Schema
 from rootrule_service.arrays import Flags, Floats, Ints
+from rootrule_service.data.dataset import Dataset
 from rootrule_service.learn.auto.weights import Fit, Target
+from rootrule_service.match.additive import STAND_INS
+
+_FEW_GAPS = 0.01
 
 
 def counted_rule(
@@ -59,3 +63,18 @@ def _spread(values: Floats | Ints) -> Spread:
 
 def _short(number: float) -> float:
     return float(f"{number:.9g}") + 0.0
+
+
+def stand_ins_for(rules: list[AnyRule], data: Dataset) -> list[StandIns]:
+    """Even quantiles. Where gaps were common, the weights have learned what a gap means."""
+    tests = [test for rule in rules for test in rule.conditions]
+    wanted = {test.column for test in tests} - {test.column for test in tests if test.missing}
+    found, random = [], np.random.default_rng(0)
+    for at in (at for at, scale in enumerate(data.scales) if scale.column.name in wanted):
+        readings = data.unencoded(at).readings
+        if np.isnan(readings).mean() < _FEW_GAPS:
+            # Shuffled, or two missing columns would be high and low together.
+            shares = (random.permutation(STAND_INS) + 0.5) / STAND_INS
+            typical = np.nanquantile(readings, shares, method="lower").tolist()
+            found.append(StandIns(data.scales[at].column.name, typical))
+    return found

@@ -7,64 +7,75 @@ import numpy as np
 import pyarrow as pa
 
 from rootrule.schema import Column, Schema
-from rootrule_service.arrays import Floats, Ints
+from rootrule_service.arrays import Floats, Ints, Words
 from rootrule_service.data import cells, encoding
 from rootrule_service.data.columns import RawTable
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.hashing import are_sampled, row_hashes
-from rootrule_service.data.inference import infer_type
-from rootrule_service.data.predictors import is_mostly_distinct
+from rootrule_service.data.hashing import are_sampled, content_hashes, draws, row_hashes, sums_of
 from rootrule_service.data.scales import Scale
-from rootrule_service.data.typed import MAX_CODE, TypedColumn
+from rootrule_service.data.typed import MAX_CODE, TypedColumn, as_categories
+
+_MOST_NUMBERED_CODES = 1000
 
 
 class Piece(NamedTuple):
     fragments: list[Any]
     schema: pa.Schema
+    """Its metadata tells how the whole table writes numbers and dates."""
 
     def read(self) -> pa.Table:
-        return pa.concat_tables(
-            each.to_table(schema=self.schema, use_threads=False) for each in self.fragments
-        )
+        tables = (each.to_table(schema=self.schema, use_threads=False) for each in self.fragments)
+        return pa.concat_tables(tables).replace_schema_metadata(self.schema.metadata)
+
+    def written_as(self, conventions: dict[bytes, str]) -> "Piece":
+        return Piece(self.fragments, self.schema.with_metadata(conventions))
 
 
 class Digest(NamedTuple):
     sample: pa.Table
-    witnesses: pa.Table
-    """Rows that show every category, and each number's range."""
+    sums: Words
+    """For the fingerprint."""
 
 
 def digest_of(piece: Piece, one_in: int, target: str) -> Digest:
-    table = piece.read()
-    return Digest(table.take(np.arange(0, len(table), one_in)), _witnesses(table, target))
+    """The sample goes by content, since every n-th row could be one tool's."""
+    hashes = content_hashes(RawTable(table := piece.read()), target)
+    return Digest(table.filter(are_sampled(draws(hashes), one_in)), sums_of(hashes))
 
 
-def joined_digests(target: str, first: Digest, second: Digest) -> Digest:
-    sample, witnesses = (pa.concat_tables(pair) for pair in zip(first, second, strict=True))
-    return Digest(sample, _witnesses(witnesses, target, are_witnesses=True))
+def joined_digests(first: Digest, second: Digest) -> Digest:
+    return Digest(pa.concat_tables([first.sample, second.sample]), first.sums + second.sums)
 
 
-def _witnesses(table: pa.Table, target: str, are_witnesses: bool = False) -> pa.Table:
+def witnesses_of(piece: Piece, schema: Schema) -> pa.Table:
+    """Rows with an outcome that show every category, and each number's range."""
+    return _witnesses(piece.read(), schema)
+
+
+def joined_witnesses(schema: Schema, first: pa.Table, second: pa.Table) -> pa.Table:
+    return _witnesses(pa.concat_tables([first, second]), schema)
+
+
+def _witnesses(table: pa.Table, schema: Schema) -> pa.Table:
     raws, rows = RawTable(table), [np.arange(0)]
-    outcomes = raws.require(target, "the target")
-    labelled = np.flatnonzero(outcomes.array.is_valid().to_numpy())
-    for raw in (each for each in raws.columns if not each.is_nested and len(labelled)):
-        column = Column(raw.name, infer_type(raw), zoned=raw.is_zoned)
+    outcomes = raws.require(schema.target.name, "the target")
+    if schema.target.is_discrete:
+        labelled = np.flatnonzero(as_categories(outcomes, schema.target).values)
+    else:
+        labelled = np.flatnonzero(np.isfinite(outcomes.read(schema.target, None)))
+    for column in [schema.target, *schema.columns] if len(labelled) else []:
+        raw = raws.require(column.name, "a column")
         if not column.is_discrete:
-            values = raw.read(column, None)[labelled]
+            values = raw.read(column, schema.timezone)[labelled]
             known = np.flatnonzero(np.isfinite(values))
-            rows += (
-                [labelled[known[[values[known].argmin(), values[known].argmax()]]]]
-                if len(known)
-                else []
-            )
-        # A number may turn out to be a code.
-        if column.is_discrete or pa.types.is_integer(raw.array.type) or raw is outcomes:
-            most = MAX_CODE if column.is_discrete else 1000
-            if len(raw.distinct.cells) <= most and (are_witnesses or not is_mostly_distinct(raw)):
-                rows.append(
-                    labelled[np.unique(raw.distinct.positions[labelled], return_index=True)[1]]
-                )
+            if len(known):
+                rows.append(labelled[known[[values[known].argmin(), values[known].argmax()]]])
+        # A target's numbers may turn out to be codes.
+        is_coded = raw is outcomes and len(raw.distinct.cells) <= _MOST_NUMBERED_CODES
+        if column.is_discrete or is_coded:
+            firsts = np.unique(raw.distinct.positions[labelled], return_index=True)[1]
+            # More than a column may have are enough to set it aside.
+            rows.append(labelled[firsts[: MAX_CODE + 2]])
     return table.take(np.unique(np.concatenate(rows)))
 
 
@@ -88,24 +99,36 @@ def present_counts(piece: Piece, schema: Schema) -> Ints:
     return np.array([each.present for each in typed_columns(piece, schema)])
 
 
-def values_for_scales(piece: Piece, schema: Schema, present: Ints) -> list[Floats]:
+class ScaleValues(NamedTuple):
     """Per predictor, the values that one machine would choose its bins by."""
-    typed, one_in = typed_columns(piece, schema), max(int(present[-1]) // encoding.SAMPLED_ROWS, 1)
-    sampled = are_sampled(row_hashes(typed, typed[-1].present), one_in)
-    return [
-        np.empty(0)
-        if each.column.is_discrete
-        else each.values[sampled if count > encoding.EXACT_ROWS else ~np.isnan(each.values)]
-        for each, count in zip(typed[:-1], present.tolist(), strict=False)
-    ]
+
+    hashes: Words
+    sampled: Floats
+    """[predictor, row], for the columns that are binned."""
+    exact: list[Floats]
+
+    @classmethod
+    def of(cls, piece: Piece, schema: Schema, present: Ints) -> "ScaleValues":
+        *predictors, target = typed = typed_columns(piece, schema)
+        rows = encoding.sample_rows(hashes := row_hashes(typed, target.present))
+        exact = [
+            each.values[~np.isnan(each.values) & (count <= encoding.EXACT_ROWS)]
+            for each, count in zip(predictors, present.tolist(), strict=False)
+        ]
+        return cls(hashes[rows], np.array([each.values[rows] for each in predictors], float), exact)
+
+    def joined(self, other: "ScaleValues") -> "ScaleValues":
+        rows = encoding.sample_rows(hashes := np.append(self.hashes, other.hashes))
+        exact = [np.append(*pair) for pair in zip(self.exact, other.exact, strict=True)]
+        return ScaleValues(hashes[rows], np.hstack([self.sampled, other.sampled])[:, rows], exact)
 
 
-def scale_of(column: Column, values: Floats, present: int) -> Scale:
+def scale_of(column: Column, sampled: Floats, exact: Floats, present: int) -> Scale:
     if column.is_discrete:
         return Scale(column, is_flag=column.is_flag)
     if present > encoding.EXACT_ROWS:
-        return encoding.binned(TypedColumn(column, values, present), np.arange(len(values)))
-    return Scale(column, np.unique(values), np.unique(values))
+        return encoding.binned(TypedColumn(column, sampled, present), np.arange(len(sampled)))
+    return Scale(column, np.unique(exact), np.unique(exact))
 
 
 def encoded(piece: Piece, schema: Schema, scales: list[Scale]) -> Dataset:

@@ -15,18 +15,22 @@ from rootrule.measures import Spread as Moments
 from rootrule.options import TrainOptions
 from rootrule.rule_set import Combiner, RuleSet
 from rootrule.rules import AnyRule
+from rootrule.schema import Column, Schema
 from rootrule.tree import Source, added
-from rootrule_service.arrays import Floats, Words
 from rootrule_service.data import cells
-from rootrule_service.data.columns import RawTable
+from rootrule_service.data.columns import RawColumn, RawTable
+from rootrule_service.data.conventions import Conventions
 from rootrule_service.data.dataset import Dataset
-from rootrule_service.data.hashing import content_sums, digest
+from rootrule_service.data.hashing import content_hashes, digest
+from rootrule_service.data.predictors import is_mostly_distinct
 from rootrule_service.data.prepare import Prepared, encode, prepare
+from rootrule_service.data.roles import ColumnReader
 from rootrule_service.data.summary import Summary
+from rootrule_service.data.target import read_outcomes
 from rootrule_service.learn import training
 from rootrule_service.learn.cluster import reading
 from rootrule_service.learn.cluster.counts import Partitioned
-from rootrule_service.learn.cluster.reading import Piece
+from rootrule_service.learn.cluster.reading import Piece, ScaleValues
 from rootrule_service.learn.cluster.tasks import Spread
 from rootrule_service.learn.methods import DEFAULT_METHOD, given
 from rootrule_service.learn.screening import column_results, result_table
@@ -74,6 +78,7 @@ def open_table(
     except OSError:
         raise Unavailable("The Dask scheduler does not answer. Check --dask-scheduler.") from None
     with client:
+        pieces = [piece.written_as(upload.schema.metadata or {}) for piece in pieces]
         spread = Spread.of(client, pieces, progress.part(0, 0))
         yield ClusterTable(spread, rows, location.rstrip("/").rpartition("/")[2], options)
 
@@ -82,13 +87,33 @@ class ClusterTable:
     """Types, estimates and the report come from a sample, with rows that show every value."""
 
     def __init__(self, pieces: Spread, rows: int, name: str, options: TrainOptions) -> None:
-        self._pieces, self._name = pieces, name
         digests = pieces.map(reading.digest_of, -(-rows // _SAMPLED_ROWS), options.target)
-        sample, witnesses = digests.reduce(partial(reading.joined_digests, options.target))
-        self._sample = RawTable(pa.concat_tables([sample, witnesses]))
+        sample, sums = digests.reduce(reading.joined_digests)
+        self._name, self._fingerprint = name, digest(sums)
         named = {cells.fold(name) for name in [options.target, *options.keep, *options.types]}
         counters = [name for name in _counters(sample, rows) if cells.fold(name) not in named]
         self._options = replace(options, calendar=False, ignore=options.ignore + counters)
+        table = RawTable(sample)
+        reader = ColumnReader(table, self._options)
+        used = [
+            raw
+            for raw in table.columns
+            if not (raw in reader.ignored or raw.is_nested)
+            and (cells.fold(raw.name) in named or not _is_id(raw, reader.column(raw)))
+        ]
+        told = Conventions(table.metadata).for_all_parts(used)
+        self._pieces = pieces.map(Piece.written_as, told)
+        target = table.require(options.target, "the target")
+        columns = [
+            replace(reader.column(raw), zoned=bool(options.timezone) or raw.is_zoned)
+            for raw in [target, *(raw for raw in used if raw is not target)]
+        ]
+        schema = Schema(columns[0], columns[1:], timezone=options.timezone)
+        witnesses = self._pieces.map(reading.witnesses_of, schema)
+        found = witnesses.reduce(partial(reading.joined_witnesses, schema))
+        hashes = content_hashes(RawTable(both := pa.concat_tables([sample, found])), options.target)
+        is_new = ~np.isin(hashes[len(sample) :], hashes[: len(sample)])
+        self._sample = RawTable(both.filter(np.append(np.ones(len(sample), np.bool_), is_new)))
 
     def train(self, progress: Progress) -> tuple[RuleSet, Summary]:
         return training.train(
@@ -105,7 +130,7 @@ class ClusterTable:
             [scale.column.name for scale in data.scales], column_results(data, self._options)
         )
         return table, [
-            "The counts are of all rows. Ranks are those of up to 256 bins.",
+            "The counts are of all rows. Ranks are those of about 250 bins.",
             *prepared.notes,
         ]
 
@@ -113,7 +138,6 @@ class ClusterTable:
         self, prepared: Prepared, sample: Dataset, options: TrainOptions, progress: Progress
     ) -> tuple[RuleSet, Source]:
         progress = progress.part(0, 1, "Learning on the cluster")
-        sums = self._pieces.map(_content_sums, options.target)
         if options.method == DEFAULT_METHOD:
             rule_set = training.screen_and_learn(sample, options, progress)
             rule_set = replace(
@@ -134,19 +158,19 @@ class ClusterTable:
             f"{sampled}, and any estimates and further notes made, on a sample of "
             f"{sample.rows:,} rows. The counts are of all {rows:,}."
         )
-        source = Source(
-            digest(sums.reduce()), rows, prepared.time.column if prepared.time else None
-        )
+        source = Source(self._fingerprint, rows, prepared.time.column if prepared.time else None)
         sources = [source] * (rule_set.combiner is Combiner.TREE)
         return replace(rule_set, sources=sources, notes=[*rule_set.notes, note]), source
 
     def _partitioned(self, prepared: Prepared, sample: Dataset) -> Partitioned:
         schema, target = prepared.schema, prepared.schema.target
         present = self._pieces.map(reading.present_counts, schema).reduce()
-        values = self._pieces.map(reading.values_for_scales, schema, present).reduce(_appended)
+        _, sampled, exact = self._pieces.map(ScaleValues.of, schema, present).reduce(
+            ScaleValues.joined
+        )
         scales = [
-            reading.scale_of(s.column, v, n)
-            for s, v, n in zip(sample.scales, values, present.tolist(), strict=False)
+            reading.scale_of(scale.column, sampled[at], exact[at], int(present[at]))
+            for at, scale in enumerate(sample.scales)
         ]
         low, high = target.minimum or 0, target.maximum or 0
         extent = Extent(int(present[-1]), low, high - low or 1)
@@ -209,16 +233,16 @@ def _counters(sample: pa.Table, rows: int) -> Iterator[str]:
                 yield name
 
 
-def _content_sums(piece: Piece, target: str) -> Words:
-    return content_sums(RawTable(piece.read()), target)
-
-
-def _appended(first: list[Floats], second: list[Floats]) -> list[Floats]:
-    return [np.append(a, b) for a, b in zip(first, second, strict=True)]
+def _is_id(raw: RawColumn, column: Column) -> bool:
+    return column.is_discrete and is_mostly_distinct(raw)
 
 
 def _counted(piece: Piece, rule_set: RuleSet) -> list[AnyRule]:
-    return list(evaluate(Matcher(rule_set), RawTable(piece.read()), Progress()).rules)
+    """None are, if no row has an outcome yet."""
+    table, target = RawTable(piece.read()), rule_set.schema.target
+    if not read_outcomes(table.require(target.name, "the target"), target).present:
+        return []
+    return list(evaluate(Matcher(rule_set), table, Progress()).rules)
 
 
 def _added_rules(first: list[Any], second: list[Any]) -> list[AnyRule]:
@@ -235,4 +259,6 @@ def _added_rules(first: list[Any], second: list[Any]) -> list[AnyRule]:
             },
         )
 
+    if not (first and second):
+        return first or second
     return [both(a, b) for a, b in zip(first, second, strict=True)]

@@ -50,7 +50,7 @@ class _Stack(NamedTuple):
     best: Ints
     """[depth, 2]: the (tp, fp) of the most confident rule among the set's prefixes."""
     rows: Words
-    """[depth, word]: the rows that have the set."""
+    """[depth, word]: the rows that have the set. Past depth 0, the class's own are narrowed."""
     known: Ints
     """How many words of the other classes have been worked out in `rows`."""
     narrowed: Words

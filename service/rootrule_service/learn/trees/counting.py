@@ -105,6 +105,8 @@ class TreeRows(Rows):
         super().__init__(extent or Extent.of(data))
         self._data, self._squares = data, squares
         self.depth = 0
+        self._amounts: list[Any] = []
+        """What each of the level's members adds to a tally. `batches` works it out."""
 
     @cached_property
     def level(self) -> Level:
@@ -141,7 +143,7 @@ class TreeRows(Rows):
     def batches(self, nodes: Ints) -> list[Ints]:
         """Each stays in the CPU's cache. Threads may then count them."""
         level, members = self.level, np.diff(self.level.starts)[nodes]
-        self._amounts: list[Any] = [
+        self._amounts = [
             level.parts,
             *(level.parts * p[level.rows] for p in self._powers),
         ]

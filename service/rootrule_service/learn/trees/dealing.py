@@ -66,20 +66,18 @@ def next_level(level: Level, splits: list[Split], data: Dataset, depth: int) -> 
     shares = even_shares(np.diff(level.starts)[plan.nodes], work)
     mapped(lambda own: _look_up(data.codes, level, plan, own, values), shares, work)
 
-    def deal(places: Ints, children: Level) -> None:
+    def deal(places: Ints, children: Level, write: bool) -> None:
         arguments = values, data.hashes, np.uint64(depth), level, plan
         mapped(
-            lambda own: _deal(*arguments, own, places, children, children is not level),
+            lambda own: _deal(*arguments, own, places, children, write),
             shares,
             work,
         )
 
-    deal(sizes := np.zeros(plan.first_children[-1], np.int64), level)
+    deal(sizes := np.zeros(plan.first_children[-1], np.int64), level, write=False)
     starts = np.append(0, np.cumsum(sizes))
-    deal(
-        starts[:-1].copy(),
-        children := Level(starts, *(np.empty(starts[-1], a.dtype) for a in level[1:])),
-    )
+    children = Level(starts, *(np.empty(starts[-1], array.dtype) for array in level[1:]))
+    deal(starts[:-1].copy(), children, write=True)
     return children
 
 

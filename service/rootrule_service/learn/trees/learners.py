@@ -49,7 +49,9 @@ class TreeLearner:
 
 def _significance_test(options: TrainOptions, data: Dataset) -> Splitter:
     """A large tree makes thousands of tests, so there each pays for the choice of column too."""
-    columns = len(data.scales) if data.rows > EXACT_ROWS else 1
+    # A fold goes by the whole table, or its estimate would be of another learner.
+    rows = max([data.rows, *(len(typed.values) for typed in data.typed.values())])
+    columns = len(data.scales) if rows > EXACT_ROWS else 1
     return AdjustedSignificance(options.significance or 0, max(columns, 1))
 
 

@@ -37,6 +37,9 @@ class DiagnosisServicer:
         self._admission, self._table_turns = Admission(most_waiting), Semaphore(_TABLES_AT_ONCE)
 
     async def Diagnose(self, request: pb.DiagnoseRequest, caller: Caller) -> pb.DiagnoseResponse:
+        if request.rule_set not in self.catalog.entries:
+            # A load waits on the store, so it counts toward overload too.
+            await self._admission.in_turn(lambda: None)
         entry = await self.entry(request.rule_set)
         return await self._admission.in_turn(partial(self._answer, entry, request, caller))
 

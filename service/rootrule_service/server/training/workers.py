@@ -30,7 +30,7 @@ def run_here(work: Work, progress: Progress) -> Result:
         with lock:
             progress.part(reached := max(reached, done), 1, stage)
 
-    with when_compiling(lambda: listen("Compiling, which happens only once", reached)):
+    with when_compiling(lambda: listen("Compiling, once for this kind of job", reached)):
         return work(Progress(listen))
 
 
