@@ -1,5 +1,6 @@
 """Start-up, ten times the rows, two cores, and peak memory. Each job has a process of its own."""
 
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.feather
 
 import rootrule
-from benchmarks.timing import CORES, peak_bytes, side_by_side
+from benchmarks.timing import CORES, REPEATS, peak_bytes, side_by_side
 from benchmarks.workloads import faults
 
 
@@ -39,14 +40,15 @@ def start_up(folder, path):
     commands += [[*train, "--folds", "0"], [*train, "--method", "c45"]]
     jobs = [lambda c=c: subprocess.check_output([sys.executable, *c]) for c in commands]
     names = ["the imports", "--help", "train", "with no folds", "with c45"]
-    timed = zip(names, side_by_side(*jobs, repeats=3), strict=True)
+    timed = zip(names, side_by_side(*jobs), strict=True)
     print("; ".join(f"{name} {seconds:.2f} s" for name, (seconds, _) in timed), flush=True)
 
 
 def job(path, method, folds, cores):
     command = ["taskset", "-c", ",".join(map(str, CORES[:cores])), sys.executable]
-    printed = subprocess.check_output([*command, "-m", "benchmarks.scaling", path, method, folds])
-    return tuple(map(float, printed.split()))
+    command += ["-m", "benchmarks.scaling", path, method, folds]
+    runs = [map(float, subprocess.check_output(command).split()) for _ in range(REPEATS)]
+    return tuple(map(statistics.median, zip(*runs, strict=True)))
 
 
 def timed_job(path, method, folds):

@@ -33,8 +33,8 @@ class AdjustedSignificance:
 
     needs_squares = True
 
-    def __init__(self, level: float, columns: int = 1) -> None:
-        self._level = level / columns
+    def __init__(self, level: float) -> None:
+        self._level = level
         freedom = np.arange(_TABULATED_FREEDOM + 1).clip(1)
         self._critical: tuple[Any, Any] = (
             special.chdtri(freedom, level),

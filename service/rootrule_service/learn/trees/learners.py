@@ -48,11 +48,11 @@ class TreeLearner:
 
 
 def _significance_test(options: TrainOptions, data: Dataset) -> Splitter:
-    """A large tree makes thousands of tests, so there each pays for the choice of column too."""
+    """On a large table, chance would keep groups apart at each of thousands of nodes."""
     # A fold goes by the whole table, or its estimate would be of another learner.
     rows = max([data.rows, *(len(typed.values) for typed in data.typed.values())])
-    columns = len(data.scales) if rows > EXACT_ROWS else 1
-    return AdjustedSignificance(options.significance or 0, max(columns, 1))
+    thousands = rows / 1000 if rows > EXACT_ROWS else 1
+    return AdjustedSignificance((options.significance or 0) / thousands)
 
 
 learn_id3 = TreeLearner(lambda *_: InformationGain(), prune_by_error)
