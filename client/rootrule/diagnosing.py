@@ -29,14 +29,15 @@ def table_requests(
 
 def answer_frame(responses: Iterable[pb.DiagnoseTableResponse], data: Any) -> pd.DataFrame:
     import pandas as pd
+    import pyarrow as pa
 
     from rootrule.sources import reading_notes
     from rootrule.wire.tables import table_from
 
     table = table_from(b"".join(response.chunk for response in responses))
-    frame: pd.DataFrame = table.to_pandas()
     # Categories save room on the wire, but refuse comparison with a user's own.
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+    plain = [each.with_type(getattr(each.type, "value_type", each.type)) for each in table.schema]
+    frame: pd.DataFrame = table.cast(pa.schema(plain)).to_pandas()
     frame.attrs["notes"] = reading_notes(table.schema.metadata)
     return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 

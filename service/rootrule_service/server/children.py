@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from rootrule_service.server.logs import set_up_logs
 
 Pipe = Connection  # Its messages are pickled, and are only ever ours.
 
+_FRAME_BYTES = 1 << 16
 # Forking is unsafe once gRPC has started its threads.
 _SPAWN = multiprocessing.get_context("spawn")
 
@@ -30,6 +32,21 @@ class Child:
         self.process.join(grace)
         self.process.kill()
         self.process.join()
+
+
+def send_large(pipe: Pipe, value: object) -> None:
+    """In frames, since a pipe takes ten times as long to receive one large message."""
+    data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    pipe.send(len(data))
+    for start in range(0, len(data), _FRAME_BYTES):
+        pipe.send_bytes(data, start, min(_FRAME_BYTES, len(data) - start))
+
+
+def receive_large(pipe: Pipe) -> Any:
+    data = bytearray(pipe.recv())
+    for start in range(0, len(data), _FRAME_BYTES):
+        pipe.recv_bytes_into(data, start)
+    return pickle.loads(data)
 
 
 def _run(main: Callable[[Pipe], Any], pipe: Pipe, json_logs: bool) -> None:

@@ -13,7 +13,7 @@ from rootrule.errors import Error, LimitExceeded
 from rootrule.settings import ServerSettings
 from rootrule_service.kernels import when_compiling
 from rootrule_service.progress import Progress
-from rootrule_service.server.children import Child, Pipe
+from rootrule_service.server.children import Child, Pipe, receive_large, send_large
 from rootrule_service.server.failures import as_error
 from rootrule_service.server.training.work import Result, Work
 
@@ -52,7 +52,7 @@ class Workers:
     def run(self, work: Work, progress: Progress) -> Result:
         worker, is_fit = self._take(), False
         try:
-            worker.pipe.send(work)
+            send_large(worker.pipe, work)
             outcome = self._watch(worker, progress)
             is_fit = _resident_bytes(worker) < min(_MOST_IDLE_BYTES, self._most_bytes)
         except (EOFError, OSError, psutil.Error):
@@ -122,7 +122,7 @@ def _work(pipe: Pipe) -> None:
 
     with suppress(EOFError, OSError):
         while pipe.poll(None):
-            pipe.send(_outcome(pipe.recv(), Progress(tell)))
+            pipe.send(_outcome(receive_large(pipe), Progress(tell)))
 
 
 def _outcome(work: Work, progress: Progress) -> Result | Error:
