@@ -58,6 +58,7 @@ SAVINGS = {
     "a padded title": "Faults,,,,,\nExported:,2026-04-05,,,,\n,,,,,\n" + csv(),
     "a header over the header": "Lot,,Process,Readings,,Result\n" + csv(),
     "units": f"{HEADER}\n,,,W,%,\n{BODY}",
+    "units that are all dashes": f"{HEADER}\n,,,-,-,\n{BODY}",
     "a footer": csv() + "\nTotal,,,191000,6400,\n120 rows selected.\n",
     "a footer of statistics": csv() + "Average,,,1600,55,\nMax,,,2400,99,\nStdev,,,460,26,\n",
     "a bare sum": csv() + f",,,{clean().power.sum():.1f},{clean().load.sum()},\n",

@@ -138,7 +138,7 @@ def _unmerged(row: Row, header: Row) -> Row:
 
 def _holds_units(row: Row, below: Sequence[Row]) -> bool:
     """In doubt it is a record, whose stray words are then reported."""
-    has_unit, over_words = False, []
+    has_unit, over_words = len(row) > 2 and {*row} == {"", "-"}, []
     for at, cell in enumerate(row):
         cells = _column(below, at)
         if _is_figure(cell) or (cell in cells and not _is_blank_figure(cell)):
