@@ -26,9 +26,12 @@ def run(client, arguments):
             f"{table.tp} of {table.tp + table.fp} warnings right, base rate "
             f"{1 - later.base_rate:.1%}"
         )
-    for task, options in [(mutag, {}), (mutagenesis, {}), (mutagenesis, {"max_rules": 25})]:
-        accuracy = fmean(task(client, arguments.data, seed, **options) for seed in range(5))
-        print(f"{task.__name__} {options or ''}: {accuracy:.1%}", flush=True)
+    for task in (mutag, mutagenesis):
+        print(
+            f"{task.__name__}: "
+            f"{fmean(task(client, arguments.data, seed) for seed in range(5)):.1%}",
+            flush=True,
+        )
 
 
 def tennessee_eastman(client, data):
@@ -78,7 +81,7 @@ def mutag(client, data, seed):
     )
 
 
-def mutagenesis(client, data, seed, **options):
+def mutagenesis(client, data, seed):
     molecules, atoms, bonds = (
         pd.read_csv(data / "relations" / f"mutagenesis_{name}.csv.gz")
         for name in ("molecule", "atom", "bond")
@@ -89,9 +92,7 @@ def mutagenesis(client, data, seed, **options):
         molecules.drop(columns=["ind1", "inda"]),
         tables,
         seed,
-        lambda known, **more: client.train_relations(
-            known, tables, keys=MUTAGENESIS_KEYS, **options, **more
-        ),
+        lambda known, **more: client.train_relations(known, tables, keys=MUTAGENESIS_KEYS, **more),
     )
 
 

@@ -250,3 +250,14 @@ def test_a_precursor_planted_among_real_alarms(rr, public_data):
     rule_set, later = patterns.wind_turbines(rr, public_data, planted=True)
     assert rule_set.rules[0].text.startswith("[A")
     assert later.by_rules["yes"].lift > 3
+
+
+def test_a_count_of_rows_that_every_record_has(rr, name):
+    passes = np.random.default_rng(0).integers(1, 7, 200)
+    steps = pd.DataFrame({"lot": np.arange(200).repeat(7 + passes)})
+    steps["step"] = np.where(steps.groupby("lot").cumcount() < passes[steps.lot], "polish", "etch")
+    lots = pd.DataFrame({"lot": range(200), "y": np.where(passes > 4, "bad", "good")})
+    options = {"keys": ["steps.lot=lot"], "target": "y", "name": name, "folds": 0}
+    rule_set = rr.train_relations(lots, {"steps": steps}, **options)
+    assert [(rule.outcome, rule.fp, rule.fn) for rule in rule_set.rules] == [("bad", 0, 0)]
+    assert rule_set.rules[0].text.startswith("count[steps(")

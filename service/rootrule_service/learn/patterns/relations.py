@@ -101,11 +101,27 @@ class RelationMiner(Miner):
                 seeds = [at for at in seeds[1:] if positives[at]]
         clauses = sorted({self._text(each): each for each in offered}.values(), key=_size)
         columns = [self._column(each) for each in clauses]
-        columns += [self._column(each, len(each) - 1 + bool(self._head)) for each in clauses]
+        counted = sorted(
+            {self._text(c): c for c in [*self._tallies(), *clauses]}.values(), key=_size
+        )
+        columns += [self._column(each, len(each) - 1 + bool(self._head)) for each in counted]
         note = f"The search stopped after {_MOST_TRIED:,} clauses. Lower beam or max_length."
         return Mined(
             columns, math.isqrt(len(self._tried)), [note] * (len(self._tried) > _MOST_TRIED)
         )
+
+    def _tallies(self) -> Iterator[Clause]:
+        """Each table's rows with at most one test, up to two joins away.
+
+        Where every record has such a row, FOIL sees no gain, but their number may still tell.
+        """
+        tests = {name: own[: 4 * _MOST_CONSTANTS] for name, own in self._tests.items()}
+        nearest = list(self._refinements((), tests))
+        reached = {atom.relation for (atom,) in nearest}
+        further = {name: own for name, own in tests.items() if name not in reached}
+        yield from nearest
+        for clause in (each for each in nearest if not each[0].tests):
+            yield from (each for each in self._refinements(clause, further) if not _is_open(each))
 
     def _attributes(self, name: str, source: RawTable, keys: list[str]) -> Iterator[Column]:
         tests = self._tests[name] = []
