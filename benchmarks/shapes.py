@@ -21,7 +21,7 @@ def shapes(rows=1_000_000):
     yield "5,000 columns, 1,000 rows", wide.assign(fault=np.where(wide.x7 > 1, "bad", "good"))
     yield "10,000 categories", base.assign(part=[f"P{part}" for part in parts])
     yield (
-        "200 classes",
+        "240 classes",
         base.assign(fault=base.fault.astype(str) + base.c04.astype(str) + (parts % 2).astype(str)),
     )
     yield "90% missing", base.mask(draw.random(base.shape) < 0.9).assign(fault=base.fault)
