@@ -7,7 +7,7 @@ from typing import Any
 from rootrule.baskets import MineOptions
 from rootrule.errors import InvalidInput, listed, shown, suggestion
 from rootrule.options import EVERY_COLUMN, TrainOptions
-from rootrule.sources import DATE_ORDER, DECIMAL, File, FileOptions
+from rootrule.sources import File, FileOptions
 from rootrule.taxonomy import Taxonomy
 from rootrule.v1 import rule_set_pb2, training_pb2
 from rootrule.wire.messages import to_message
@@ -42,11 +42,10 @@ def as_told(data: Any, keywords: Mapping[str, Any]) -> Any:
             raise InvalidInput("With on_cluster, the data is the location of Parquet files.")
         import pyarrow as pa
 
-        told = {
-            DECIMAL: keywords.get("decimal") or "",
-            DATE_ORDER: keywords.get("date_order") or "",
-        }
-        return pa.table({"location": [os.fspath(data)]}, metadata=told)
+        from rootrule.files.opening import conventions_of
+
+        told = File(data, decimal=keywords.get("decimal"), date_order=keywords.get("date_order"))
+        return pa.table({"location": [os.fspath(data)]}, metadata=conventions_of(told))
     given = {
         key: keywords[key] for key in FileOptions.__annotations__ if keywords.get(key) is not None
     }

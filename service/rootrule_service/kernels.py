@@ -86,19 +86,22 @@ def _picked(_: Any, word: Any, mask: Any) -> Any:
     return numba.uint64(numba.uint64, numba.uint64), generate
 
 
+def _address(context: Any, builder: Any, array: Any, args: Any, bits: int) -> Any:
+    """Of the element that `args`, an array and an offset, name."""
+    start = context.make_array(array)(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(start, [args[1]]), ir.IntType(bits).as_pointer())
+
+
 def _word_at(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, __: Any, args: Any) -> Any:
-        start = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(start, [args[1]]), ir.IntType(64).as_pointer())
-        return builder.load(address, align=1)
+        return builder.load(_address(context, builder, array, args, 64), align=1)
 
     return numba.uint64(array, numba.int64), generate
 
 
 def _prefetch(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, __: Any, args: Any) -> Any:
-        start = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(start, [args[1]]), ir.IntType(8).as_pointer())
+        address = _address(context, builder, array, args, 8)
         int32 = ir.IntType(32)
         signature = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)

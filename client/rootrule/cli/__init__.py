@@ -56,7 +56,7 @@ def _options(
 def main() -> None:
     # gRPC's own log would repeat, less clearly, what the errors say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    # Otherwise the collector takes a fifth of a short command, in going over the imports.
+    # Otherwise the collector slows a short command, by going over the imports again and again.
     gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

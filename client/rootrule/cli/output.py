@@ -80,7 +80,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 def _print_plain_table(headers: Sequence[str], lines: list[list[str]]) -> None:
-    """Rich takes about a millisecond a row."""
+    """Rich lays out each cell by itself, which is slow on many rows."""
     lines = [[_printable(header.removesuffix(">")) for header in headers], *lines]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     sides = [">" if header.endswith(">") else "<" for header in headers]

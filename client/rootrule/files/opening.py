@@ -19,7 +19,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_file(file: File) -> pa.Table:
-    path, told = Path(file.path).expanduser(), _conventions(file)
+    path, told = Path(file.path).expanduser(), conventions_of(file)
     name, notes = name_of(file), list[str]()
     try:
         is_parquet = path.is_dir() or path.suffix.lower() in (".parquet", ".pq")
@@ -66,7 +66,7 @@ def read_bytes(file: File) -> bytes:
         raise InvalidInput(f"{file.path} cannot be read: {error}.") from None
 
 
-def _conventions(file: File) -> dict[bytes, str]:
+def conventions_of(file: File) -> dict[bytes, str]:
     if file.decimal not in (None, ".", ","):
         raise InvalidInput(f"decimal is '.' or ',', not {shown(file.decimal)}.")
     if str(file.date_order or "ymd").lower() not in ("dmy", "mdy", "ymd"):

@@ -46,8 +46,7 @@ class Conventions:
             return raw.texts
         readings = _readings(raw)
         if not self._order and len(readings) > 1:
-            shown_by = [set(_readings(each)) for each in self.columns if _is_mostly(each, ANY_TIME)]
-            agreed = set(readings).intersection(*shown_by)
+            agreed = set(readings) & _orders_that_fit(self.columns)
             readings = {order: readings[order] for order in agreed} or readings
         first, *others = (
             [spellings.plain_times(raw.texts.filter(odd), self._order)]
@@ -67,9 +66,7 @@ class Conventions:
 
     def for_all_parts(self, columns: list[RawColumn]) -> dict[bytes, str]:
         """As metadata, so that each part of a table is read as these columns of it are."""
-        marks = {m for raw in columns if _is_mostly(raw, ANY_NUMBER) for m in _marks_shown(raw)}
-        dated = [raw for raw in columns if _is_mostly(raw, ANY_TIME)]
-        orders = set(ORDERS).intersection(*map(_readings, dated))
+        marks, orders = _marks_among(columns), _orders_that_fit(columns)
         if (len(marks) > 1 and not self._decimal) or not (orders or self._order):
             raise InvalidInput(
                 "The columns write numbers or dates in different ways, which a cluster cannot "
@@ -103,12 +100,16 @@ class Conventions:
 
     @cached_property
     def _marks_of_table(self) -> set[str]:
-        return {
-            mark
-            for raw in self.columns
-            if _is_mostly(raw, ANY_NUMBER)
-            for mark in _marks_shown(raw)
-        }
+        return _marks_among(self.columns)
+
+
+def _marks_among(columns: list[RawColumn]) -> set[str]:
+    return {mark for raw in columns if _is_mostly(raw, ANY_NUMBER) for mark in _marks_shown(raw)}
+
+
+def _orders_that_fit(columns: list[RawColumn]) -> set[str]:
+    dated = [raw for raw in columns if _is_mostly(raw, ANY_TIME)]
+    return set(ORDERS).intersection(*map(_readings, dated))
 
 
 def _is_mostly(raw: RawColumn, pattern: str) -> bool:

@@ -35,7 +35,7 @@ class Child:
 
 
 def send_large(pipe: Pipe, value: object) -> None:
-    """In frames, since a pipe takes ten times as long to receive one large message."""
+    """In frames, since a pipe is slower to receive one large message."""
     data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     pipe.send(len(data))
     for start in range(0, len(data), _FRAME_BYTES):

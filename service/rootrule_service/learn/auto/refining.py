@@ -42,7 +42,6 @@ class Refiner:
     def aim(self, fit: Fit, direction: Floats) -> None:
         self._errors = fit.errors(direction)
         self._terms = scan.Terms(self._ones @ self._errors, fit.target.ridge)
-        self._extended: dict[Clause, Clause] = {}
 
     def score(self, clause: Clause) -> float:
         return self.gain(clause) - self.cost(clause)
@@ -85,11 +84,6 @@ class Refiner:
 
     def _extend(self, clause: Clause) -> Clause:
         """With the best further test. Empty if there is none."""
-        if clause not in self._extended:
-            self._extended[clause] = self._with_best_test(clause)
-        return self._extended[clause]
-
-    def _with_best_test(self, clause: Clause) -> Clause:
         rows, allowed = self.sample.cover(clause), self._every_column
         if len(used := columns_of(clause)) >= self.max_conditions:
             allowed = np.zeros_like(allowed)

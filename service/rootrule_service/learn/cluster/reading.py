@@ -128,7 +128,8 @@ def scale_of(column: Column, sampled: Floats, exact: Floats, present: int) -> Sc
         return Scale(column, is_flag=column.is_flag)
     if present > encoding.EXACT_ROWS:
         return encoding.binned(TypedColumn(column, sampled, present), np.arange(len(sampled)))
-    return Scale(column, np.unique(exact), np.unique(exact))
+    found = np.unique(exact)
+    return Scale(column, found, found)
 
 
 def encoded(piece: Piece, schema: Schema, scales: list[Scale]) -> Dataset:

@@ -93,27 +93,11 @@ class ClusterTable:
         named = {cells.fold(name) for name in [options.target, *options.keep, *options.types]}
         counters = [name for name in _counters(sample, rows) if cells.fold(name) not in named]
         self._options = replace(options, calendar=False, ignore=options.ignore + counters)
-        table = RawTable(sample)
-        reader = ColumnReader(table, self._options)
-        used = [
-            raw
-            for raw in table.columns
-            if not (raw in reader.ignored or raw.is_nested)
-            and (cells.fold(raw.name) in named or not _is_id(raw, reader.column(raw)))
-        ]
-        told = Conventions(table.metadata).for_all_parts(used)
-        self._pieces = pieces.map(Piece.written_as, told)
-        target = table.require(options.target, "the target")
-        columns = [
-            replace(reader.column(raw), zoned=bool(options.timezone) or raw.is_zoned)
-            for raw in [target, *(raw for raw in used if raw is not target)]
-        ]
-        schema = Schema(columns[0], columns[1:], timezone=options.timezone)
+        schema, conventions = _how_to_read(RawTable(sample), self._options, named)
+        self._pieces = pieces.map(Piece.written_as, conventions)
         witnesses = self._pieces.map(reading.witnesses_of, schema)
         found = witnesses.reduce(partial(reading.joined_witnesses, schema))
-        hashes = content_hashes(RawTable(both := pa.concat_tables([sample, found])), options.target)
-        is_new = ~np.isin(hashes[len(sample) :], hashes[: len(sample)])
-        self._sample = RawTable(both.filter(np.append(np.ones(len(sample), np.bool_), is_new)))
+        self._sample = RawTable(_with_new_rows(sample, found, options.target))
 
     def train(self, progress: Progress) -> tuple[RuleSet, Summary]:
         return training.train(
@@ -233,8 +217,28 @@ def _counters(sample: pa.Table, rows: int) -> Iterator[str]:
                 yield name
 
 
-def _is_id(raw: RawColumn, column: Column) -> bool:
-    return column.is_discrete and is_mostly_distinct(raw)
+def _how_to_read(
+    sample: RawTable, options: TrainOptions, named: set[str]
+) -> tuple[Schema, dict[bytes, str]]:
+    """The types of the columns that may be used, and how they write numbers and dates."""
+    reader, target = ColumnReader(sample, options), sample.require(options.target, "the target")
+    columns: dict[RawColumn, Column] = {}
+    for raw in sample.columns:
+        if raw is target or not (raw in reader.ignored or raw.is_nested):
+            column = replace(reader.column(raw), zoned=bool(options.timezone) or raw.is_zoned)
+            if cells.fold(raw.name) in named or not (
+                column.is_discrete and is_mostly_distinct(raw)
+            ):
+                columns[raw] = column
+    conventions = Conventions(sample.metadata).for_all_parts(list(columns))
+    outcome = columns.pop(target)
+    return Schema(outcome, list(columns.values()), timezone=options.timezone), conventions
+
+
+def _with_new_rows(sample: pa.Table, more: pa.Table, target: str) -> pa.Table:
+    hashes = content_hashes(RawTable(both := pa.concat_tables([sample, more])), target)
+    is_new = ~np.isin(hashes[len(sample) :], hashes[: len(sample)])
+    return both.filter(np.append(np.ones(len(sample), np.bool_), is_new))
 
 
 def _counted(piece: Piece, rule_set: RuleSet) -> list[AnyRule]:
